@@ -1,0 +1,1 @@
+"""Turn PyTorch checkpoints into self-describing ONNX files. Needs the `export` extra."""

@@ -1,0 +1,49 @@
+"""Ask an ONNX object detector "why this box?"."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# ONNX Runtime uploads telemetry unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from vxcode_onnx.detector.detections import Detection, Proposals
+    from vxcode_onnx.detector.detector import Detector
+    from vxcode_onnx.errors import VxcodeError
+    from vxcode_onnx.explainer import Interrupted, explain, explain_many
+    from vxcode_onnx.images import read_image
+    from vxcode_onnx.results.explanation import Explanation, load
+
+# Imported on first use, so that `vxcode --help` doesn't wait for ONNX Runtime and Numba.
+_HOMES = {
+    "Detection": "detector.detections",
+    "Detector": "detector.detector",
+    "Explanation": "results.explanation",
+    "Interrupted": "explainer",
+    "Proposals": "detector.detections",
+    "VxcodeError": "errors",
+    "explain": "explainer",
+    "explain_many": "explainer",
+    "load": "results.explanation",
+    "read_image": "images",
+}
+
+__all__ = [
+    "Detection",
+    "Detector",
+    "Explanation",
+    "Interrupted",
+    "Proposals",
+    "VxcodeError",
+    "explain",
+    "explain_many",
+    "load",
+    "read_image",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

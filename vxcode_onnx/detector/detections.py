@@ -1,0 +1,73 @@
+"""A detector's proposals, and the detections picked from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from vxcode_onnx.arrays import Floats
+
+Box = tuple[float, float, float, float]  # xyxy, in pixels of the user's upright image
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """All that the model outputs for one image, before NMS and before any threshold."""
+
+    boxes: Floats  # (proposals, 4), as `Box`, clipped to the image
+    probabilities: Floats  # (proposals, classes), with the background column if there is one
+    objectness: Floats | None = None  # (proposals,)
+    background: int | None = None  # its column
+
+    def scores(self) -> Floats:
+        """(proposals, classes): objectness × probability, and 0 for the background."""
+        scores = self.probabilities * (1 if self.objectness is None else self.objectness[:, None])
+        if self.background is not None:
+            scores[:, self.background] = 0
+        return scores
+
+
+@dataclass(frozen=True)
+class Detection:
+    box: Box
+    class_id: int
+    label: str
+    score: float
+    probabilities: Floats = field(repr=False, compare=False)  # its proposal's class vector
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "box": list(self.box),
+            "class_id": self.class_id,
+            "label": self.label,
+            "score": self.score,
+        }
+
+
+def pick_detections(
+    proposals: Proposals, threshold: float, nms_iou: float | None, labels: Sequence[str]
+) -> list[Detection]:
+    """Each proposal's best class, most confident first."""
+    all_scores = proposals.scores()
+    class_ids, scores = all_scores.argmax(axis=1), all_scores.max(axis=1)
+    corners = proposals.boxes[:, :2]
+    sizes = proposals.boxes[:, 2:] - corners
+    kept = np.flatnonzero((scores >= threshold) & (scores > 0) & (sizes > 0).all(axis=1))
+    if nms_iou is not None and len(kept):
+        xywh = np.hstack([corners, sizes])[kept].tolist()
+        survivors = cv2.dnn.NMSBoxesBatched(
+            xywh, scores[kept].tolist(), class_ids[kept].tolist(), 0, nms_iou
+        )
+        kept = np.sort(kept[np.asarray(survivors)])
+    return [
+        Detection(
+            box=tuple(proposals.boxes[i].tolist()),
+            class_id=int(class_ids[i]),
+            label=labels[class_ids[i]] if labels else f"class {class_ids[i]}",
+            score=float(scores[i]),
+            probabilities=proposals.probabilities[i].copy(),
+        )
+        for i in kept[np.argsort(-scores[kept], kind="stable")]
+    ]

@@ -1,0 +1,1 @@
+"""Turn masks and sets of cells into rewards. Knows nothing of search."""

@@ -1,0 +1,86 @@
+"""The cell game: the reward of any set of cells, evaluated once."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from vxcode_onnx.arrays import Array, Floats
+from vxcode_onnx.jit import kernel
+
+CellSet = int  # bit i is cell i
+_REMEMBERED_SETS = 50_000  # far more than one step of a search; bounds memory on long runs
+
+
+def cell_set(cells: Iterable[int]) -> CellSet:
+    return sum(1 << int(cell) for cell in cells)
+
+
+def prefixes(order: Iterable[int], start: CellSet = 0) -> list[CellSet]:
+    """`start`, then `start` with the first cell, with the first two, and so on."""
+    sets = [start]
+    for cell in order:
+        sets.append(sets[-1] | 1 << cell)
+    return sets
+
+
+class Board:
+    """Scores sets of visible cells, for all the games on one grid of one image."""
+
+    def __init__(self, scorer: Callable[[Iterable[Array]], Iterator[Floats]], d: int) -> None:
+        self.everything: CellSet = (1 << d * d) - 1
+        self.passes = 0
+        self.on_pass: Callable[[], None] = lambda: None
+        self._scorer = scorer
+        self._d = d
+        self._known: OrderedDict[CellSet, Floats] = OrderedDict()
+
+    def outcomes(self, visible: Sequence[CellSet], target: int) -> Floats:
+        """(sets, 3): the reward, and the best match's IoU and class score."""
+        found = {cells: self._known[cells][target] for cells in visible if cells in self._known}
+        missing = [cells for cells in dict.fromkeys(visible) if cells not in found]
+        for cells, scores in zip(missing, self._scorer(map(self._mask, missing)), strict=True):
+            self._known[cells], found[cells] = scores, scores[target]
+            if len(self._known) > _REMEMBERED_SETS:
+                self._known.popitem(last=False)
+            self.passes += 1
+            self.on_pass()
+        return np.array([found[cells] for cells in visible]).reshape(-1, 3)
+
+    def _mask(self, visible: CellSet) -> Array:
+        packed = visible.to_bytes((self._d**2 + 7) // 8, "little")
+        return _unpack_mask(np.frombuffer(packed, np.uint8), self._d)
+
+
+class CellGame:
+    """One target in one mode. A set holds the cells that are inserted, or deleted."""
+
+    def __init__(self, board: Board, target: int, mode: str) -> None:
+        self.inserts = mode == "insertion"
+        self.order: list[int] = []
+        self.steps: Floats = np.empty((0, 3))  # the outcome of each prefix of `order`
+        self._board = board
+        self._target = target
+
+    def outcomes(self, sets: Sequence[CellSet]) -> Floats:
+        start = 0 if self.inserts else self._board.everything
+        return self._board.outcomes([start ^ cells for cells in sets], self._target)
+
+    def values(self, sets: Sequence[CellSet]) -> Floats:
+        """Higher is better in both modes: the reward in insertion, minus it in deletion."""
+        rewards = self.outcomes(sets)[:, 0]
+        return rewards if self.inserts else -rewards
+
+    def adopt(self, order: Sequence[int]) -> None:
+        """Make `order` the result so far, which is what an interrupt leaves."""
+        kept = len(self.steps) if list(order[: len(self.order)]) == self.order else 0
+        steps = np.vstack([self.steps[:kept], self.outcomes(prefixes(order)[kept:])])
+        self.order, self.steps = list(order), steps
+
+
+@kernel
+def _unpack_mask(packed: Array, d: int) -> Array:
+    mask = np.empty((d, d), np.bool_)
+    for cell in range(d * d):
+        mask[cell // d, cell % d] = packed[cell >> 3] >> (cell & 7) & 1
+    return mask

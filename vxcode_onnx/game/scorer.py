@@ -1,0 +1,51 @@
+"""Masks over the resized image in, rewards out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from vxcode_onnx.arrays import Floats, Pixels
+from vxcode_onnx.detector.detections import Detection
+from vxcode_onnx.detector.detector import Detector
+from vxcode_onnx.detector.preprocessing import Frame
+from vxcode_onnx.game.grid import Grid
+from vxcode_onnx.game.rewards import Reward
+from vxcode_onnx.runtime.model import Outputs
+from vxcode_onnx.runtime.variants import Mask, Variants
+
+
+def grid_variants(detector: Detector, frame: Frame, hidden: Pixels, grid: Grid) -> Variants:
+    left, top = frame.offset_xy
+    return Variants(
+        shown=detector.tensor(frame.pixels, frame),
+        hidden=detector.tensor(hidden, frame),
+        channels_last=detector.description.input.layout == "nhwc",
+        row_edges=grid.row_edges + top,
+        column_edges=grid.column_edges + left,
+    )
+
+
+class Scorer:
+    """Every pass scores all targets. The proposals are never kept."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        frame: Frame,
+        variants: Variants,
+        targets: Sequence[Detection],
+        reward: Reward,
+    ) -> None:
+        self._passes = detector.engine.passes(variants)
+        self._decoder = detector.decoder
+        self._frame = frame
+        self._targets = targets
+        self._reward = reward
+
+    def __call__(self, masks: Iterable[Mask]) -> Iterator[Floats]:
+        """For each mask (targets, 3): the reward, and the best match's IoU and class score."""
+        return self._passes.run(masks, self._score)
+
+    def _score(self, outputs: Outputs) -> Floats:
+        proposals = self._decoder.decode(outputs, self._frame)
+        return np.array([self._reward(proposals, target) for target in self._targets])

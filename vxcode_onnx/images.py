@@ -1,0 +1,72 @@
+"""Turn image files, PIL images and arrays into upright 8-bit RGB."""
+
+import os
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from vxcode_onnx.arrays import Array, Pixels
+from vxcode_onnx.errors import VxcodeError, one_line
+
+MIN_SIDE = 8
+MAX_PIXELS = 150_000_000
+
+ImageLike = Array | Image.Image | str | os.PathLike[str]
+
+
+def read_image(path: str | os.PathLike[str]) -> Pixels:
+    """Read an image file as (height, width, 3) uint8 RGB, turned upright by its EXIF tag."""
+    try:
+        # MAX_PIXELS is our limit; Pillow warns well below it.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            with Image.open(path) as image:
+                return _from_pil(image)
+    except UnidentifiedImageError:
+        reason = "not a JPEG, PNG, WebP, TIFF or BMP file"
+    except OSError as error:
+        reason = error.strerror or one_line(error)
+    except (VxcodeError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        reason = one_line(error)
+    raise VxcodeError(f"cannot read image {os.fspath(path)!r}: {reason}")
+
+
+def as_pixels(image: ImageLike) -> Pixels:
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if isinstance(image, Image.Image):
+        return _from_pil(image)
+    array = np.asarray(image)
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
+        raise VxcodeError(
+            "expected a uint8 RGB image of shape (height, width, 3), "
+            f"got {array.dtype} of shape {array.shape}"
+        )
+    _check_size(array.shape[1], array.shape[0])
+    return array if array.shape[2:] == (3,) else _from_pil(Image.fromarray(array))
+
+
+def _check_size(width: int, height: int) -> None:
+    if min(width, height) < MIN_SIDE:
+        raise VxcodeError(f"the image is {width} × {height} pixels; a side needs {MIN_SIDE} or more")
+    if width * height > MAX_PIXELS:
+        raise VxcodeError(
+            f"the image is {width} × {height} pixels; the limit is {MAX_PIXELS // 10**6} megapixels"
+        )
+
+
+def _from_pil(image: Image.Image) -> Pixels:
+    _check_size(*image.size)
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion would clip 16-bit values to 255.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise VxcodeError("32-bit pixels have no fixed range; save the image with 8 or 16 bits")
+    if image.has_transparency_data:
+        # Dropping alpha would show the model colours that nobody sees.
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return np.array(image.convert("RGB"))

@@ -1,0 +1,142 @@
+"""The trunk's feature maps for one image, and recomputing a window of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vxcode_onnx.arrays import Array
+from vxcode_onnx.jit import kernel
+from vxcode_onnx.runtime.devices import Session
+from vxcode_onnx.runtime.model import Outputs
+from vxcode_onnx.runtime.plan import Plan, halo_inputs
+from vxcode_onnx.runtime.variants import Rect, as_bytes, copy_run
+
+
+@dataclass
+class Change:
+    """A changed part of the input on its way through the trunk. It holds no view of the cache."""
+
+    windows: list[list[int]]
+    feeds: dict[str, Array]
+    results: list[Array]  # each feature map's new window, once computed
+
+
+class Activations:
+    def __init__(self, plan: Plan, trunk: Session, head: Session) -> None:
+        self.plan = plan
+        self._trunk, self._head = trunk, head
+        self._specs = plan.layers.feature_maps
+        self._maps = [np.empty(spec.planes, spec.dtype) for spec in self._specs]
+        self._trunk_outputs = [spec.name for spec in self._specs[1:]]
+        self._frontier = [i for i, spec in enumerate(self._specs) if spec.feeds_head]
+        self._halos = [
+            (halo, *halo_inputs(i), _as_element(halo.border, self._maps[halo.feature_map]))
+            for i, halo in enumerate(plan.layers.halos)
+        ]
+
+    def fill(self, tensor: Array, whole: Rect) -> None:
+        """Compute every feature map, straight into the cache."""
+        self._maps[0][...] = tensor.reshape(self._maps[0].shape)
+        feeds = self.prepare(tensor, whole).feeds
+        binding = self._trunk.io_binding()
+        for name, array in feeds.items():
+            binding.bind_cpu_input(name, array)
+        for spec, cached in zip(self._specs[1:], self._maps[1:], strict=True):
+            binding.bind_output(spec.name, "cpu", 0, cached.dtype, spec.shape, cached.ctypes.data)
+        self._trunk.run_with_iobinding(binding)
+
+    def prepare(self, patch: Array, rect: Rect) -> Change:
+        """Copy out of the cache all that the trunk reads around `patch`."""
+        windows: list[list[int]] = self.plan.windows(rect).tolist()
+        feeds = {self._specs[0].name: patch}
+        for halo, pixels_name, place_name, border in self._halos:
+            spec, cached = self._specs[halo.feature_map], self._maps[halo.feature_map]
+            planes, height, width, depth = spec.planes
+            needed, changed = windows[halo.window], windows[spec.window]
+            top, bottom, left, right = needed
+            above, below = changed[0] - top, bottom - changed[1]
+            before, after = changed[2] - left, right - changed[3]
+            if halo.border == 0 and changed == [0, height, 0, width]:
+                pixels = np.zeros((1, 1, 1, 1), cached.dtype)  # broadcast, to spare the memory
+            else:
+                pixels = np.zeros((planes, bottom - top, right - left, depth), cached.dtype)
+                _copy_halo(as_bytes(pixels), as_bytes(cached), top, left, *changed, border)
+            if spec.channels_last:
+                place = [0, above, before, 0, 0, below, after, 0]
+            else:
+                place = [0, 0, above, before * depth, 0, 0, below, after * depth]
+                pixels = pixels.reshape(1, *pixels.shape[:2], -1)
+            feeds[pixels_name], feeds[place_name] = pixels, np.array(place, np.int64)
+        return Change(windows, feeds, [patch])
+
+    def compute(self, change: Change) -> Change:
+        """Run the trunk. Safe beside other calls, since it leaves the cache alone."""
+        change.results += self._trunk.run(self._trunk_outputs, change.feeds)
+        change.feeds = {}
+        return change
+
+    def commit(self, change: Change) -> None:
+        for index, cached in enumerate(self._maps):
+            self._paste(change, index, cached)
+
+    def copy_frontier(self) -> list[Array]:
+        return [self._maps[index].copy() for index in self._frontier]
+
+    def finish(self, frontier: list[Array], change: Change | None) -> Outputs:
+        """Run the head on a copy of the frontier, with a computed change pasted in."""
+        feeds = {}
+        for index, tensor in zip(self._frontier, frontier, strict=True):
+            if change is not None:
+                self._paste(change, index, tensor)
+            feeds[self._specs[index].name] = tensor.reshape(self._specs[index].shape)
+        outputs: Outputs = self._head.run(None, feeds)
+        return outputs
+
+    def _paste(self, change: Change, index: int, target: Array) -> None:
+        top, bottom, left, right = change.windows[self._specs[index].window]
+        window = change.results[index].reshape(len(target), bottom - top, right - left, -1)
+        target[:, top:bottom, left:right] = window
+
+
+def _as_element(value: float, like: Array) -> Array:
+    """The bytes of one pixel of `like` that is filled with `value`."""
+    if like.dtype.kind in "iu":
+        value = max(value, np.iinfo(like.dtype).min)
+    return as_bytes(np.full(like.shape[-1], value, like.dtype))
+
+
+@kernel
+def _copy_halo(
+    halo: Array,
+    cached: Array,
+    top: int,
+    left: int,
+    hole_top: int,
+    hole_bottom: int,
+    hole_left: int,
+    hole_right: int,
+    border: Array,
+) -> None:
+    """Fill `halo` from the cache, or with `border` beyond its edge, leaving the hole as it is."""
+    planes, rows, columns, depth = halo.shape
+    _, height, width, _ = cached.shape
+    target, source = halo.reshape(-1), cached.reshape(-1)
+    right = left + columns
+    start, stop = min(max(left, 0), right), max(min(right, width), left)
+    for plane in range(planes):
+        for y in range(top, top + rows):
+            row = (plane * rows + y - top) * columns - left
+            is_inside = 0 <= y < height
+            for x in range(left, start if is_inside else right):
+                copy_run(target, (row + x) * depth, border, 0, depth)
+            if not is_inside:
+                continue
+            for x in range(stop, right):
+                copy_run(target, (row + x) * depth, border, 0, depth)
+            source_row = (plane * height + y) * width
+            runs = ((start, stop), (0, 0))
+            if hole_top <= y < hole_bottom:
+                runs = ((start, min(hole_left, stop)), (max(hole_right, start), stop))
+            for first, last in runs:
+                size = (last - first) * depth
+                copy_run(target, (row + first) * depth, source, (source_row + first) * depth, size)

@@ -1,0 +1,109 @@
+"""A user's ONNX file, as it is: its signature, its identity, and plain passes."""
+
+import functools
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vxcode_onnx.arrays import Array
+from vxcode_onnx.errors import VxcodeError, one_line
+from vxcode_onnx.runtime.devices import CPU, Session, open_session, session_options
+
+Outputs = list[Array]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]  # None where the axis is free
+
+    def __str__(self) -> str:
+        return f"{self.name} [{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+
+
+def tensor_spec(argument: Any) -> TensorSpec | None:
+    """Describe a session's input or output, unless it isn't a tensor that NumPy can hold."""
+    element = argument.type.removeprefix("tensor(").removesuffix(")")
+    element = {"float": "float32", "double": "float64"}.get(element, element)
+    if element not in np.sctypeDict:
+        return None
+    shape = tuple(n if isinstance(n, int) and n >= 0 else None for n in argument.shape)
+    return TensorSpec(argument.name, np.dtype(element), shape)
+
+
+class Model:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self._session = self._open()
+        self.inputs = self._specs(self._session.get_inputs())
+        self.outputs = self._specs(self._session.get_outputs())
+        self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
+
+    def run(self, tensor: Array) -> Outputs:
+        """One whole pass on the CPU. Every faster path is checked against this one."""
+        try:
+            outputs: Outputs = self._session.run(None, {self.inputs[0].name: tensor})
+        except Exception as error:
+            raise VxcodeError(
+                f"model {self.path.name!r} fails on an input of shape {tensor.shape}: "
+                f"{one_line(error)}"
+            ) from None
+        return outputs
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """SHA-256 of the file and of the side files that hold its weights."""
+        content = self.path.read_bytes()
+        digest = hashlib.sha256(content)
+        # Parsing is slow, and external tensors always have this key and its length byte.
+        if b"\x08location" in content:
+            for name in self._side_files():
+                with (self.path.parent / name).open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def _side_files(self) -> list[str]:
+        import onnx_ir as ir
+
+        model = ir.load(self.path)
+        tensors = [v.const_value for graph in model.graphs() for v in graph.initializers.values()]
+        tensors += [a.value for node in model.graph.all_nodes() for a in node.attributes.values()]
+        return sorted({os.fspath(t.location) for t in tensors if isinstance(t, ir.ExternalTensor)})
+
+    def _open(self) -> Session:
+        options = session_options()
+        options.enable_cpu_mem_arena = False  # runs rarely, so it shouldn't hold on to memory
+        try:
+            self.path.open("rb").close()
+            return open_session(self.path, options, CPU)
+        except OSError as error:
+            reason = error.strerror or one_line(error)
+        except Exception as error:
+            is_garbled = "INVALID_PROTOBUF" in str(error) or "does not have a graph" in str(error)
+            reason = "not an ONNX file, or a truncated one" if is_garbled else one_line(error)
+        raise VxcodeError(f"cannot load model {str(self.path)!r}: {reason}")
+
+    def _specs(self, arguments: list[Any]) -> list[TensorSpec]:
+        specs = []
+        for argument in arguments:
+            spec = tensor_spec(argument)
+            if spec is None:
+                raise VxcodeError(
+                    f"model {self.path.name!r}: {argument.name!r} is a {argument.type}; "
+                    "only numeric tensors are supported"
+                )
+            specs.append(spec)
+        return specs
+
+
+def outputs_agree(actual: Outputs, expected: Outputs, tolerance: float = 1e-3) -> bool:
+    """Whether two passes differ by rounding alone."""
+    return len(actual) == len(expected) and all(
+        a.shape == b.shape and np.allclose(a, b, rtol=tolerance, atol=tolerance)
+        for a, b in zip(actual, expected, strict=True)
+    )
