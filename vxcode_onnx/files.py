@@ -1,13 +1,18 @@
 """Where cached files live, and writing that never leaves half a file or folder behind."""
 
+import itertools
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+from vxcode_onnx.errors import VxcodeError
 
 
 def cache_folder() -> Path:
@@ -30,3 +35,20 @@ def staged(destination: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
         else:
             scratch.unlink(missing_ok=True)
+
+
+def fresh_path(folder: Path, words: Iterable[str], suffix: str = "") -> Path:
+    """An unused name inside `folder`, made from users' text."""
+    # 24 characters of up to four bytes each: a few such words fit any file system's limit.
+    stem = "-".join(re.sub(r"\W+", "_", word)[:24] for word in words)
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+    return next(folder / name for name in names if not os.path.lexists(folder / name))
+
+
+def check_writable(folder: Path) -> None:
+    """Fail before the work, not after it. Creates nothing."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise VxcodeError(f"cannot write to {str(folder)!r}: {error.strerror}") from None

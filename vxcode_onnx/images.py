@@ -48,6 +48,13 @@ def as_pixels(image: ImageLike) -> Pixels:
     return array if array.shape[2:] == (3,) else _from_pil(Image.fromarray(array))
 
 
+def preview(pixels: Pixels, longest_side: int = 1280) -> Pixels:
+    """A copy that is no larger than a figure needs."""
+    image = Image.fromarray(pixels)
+    image.thumbnail((longest_side, longest_side))
+    return np.asarray(image)
+
+
 def _check_size(width: int, height: int) -> None:
     if min(width, height) < MIN_SIDE:
         raise VxcodeError(f"the image is {width} × {height} pixels; a side needs {MIN_SIDE} or more")

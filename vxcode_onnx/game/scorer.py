@@ -37,6 +37,7 @@ class Scorer:
         reward: Reward,
     ) -> None:
         self._passes = detector.engine.passes(variants)
+        self.batch_size = self._passes.batch_size
         self._decoder = detector.decoder
         self._frame = frame
         self._targets = targets

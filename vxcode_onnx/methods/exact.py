@@ -20,11 +20,11 @@ class ExactSearch:
     steps: int | None = None  # stop once this many cells are ordered
 
     def run(self, game: CellGame, candidates: Sequence[int]) -> None:
-        """Ties go to the lowest cell id."""
-        order: list[int] = []
-        remaining = sorted(candidates)
+        """Go on from the game's order so far. Ties go to the lowest cell id."""
+        order = list(game.order)
+        remaining = sorted(set(candidates) - set(order))
         game.adopt(order)
-        for size in self._step_sizes(len(candidates)):
+        for size in self._step_sizes(len(candidates), len(order)):
             chosen = cell_set(order)
             singles = game.values([chosen | 1 << cell for cell in remaining])
             if size == 1:
@@ -36,7 +36,7 @@ class ExactSearch:
             remaining = [cell for cell in remaining if cell not in order[-size:]]
             game.adopt(order[: self.steps])
 
-    def passes(self, candidates: int) -> int:
+    def expected_passes(self, candidates: int, mode: str | None = None) -> int:
         """How many sets `run` evaluates; for r ≥ 3, at most."""
         total, remaining = 1, candidates
         for size in self._step_sizes(candidates):
@@ -46,9 +46,8 @@ class ExactSearch:
             remaining -= size
         return total
 
-    def _step_sizes(self, candidates: int) -> Iterator[int]:
+    def _step_sizes(self, candidates: int, ordered: int = 0) -> Iterator[int]:
         """Step restriction: r cells at a time until a share γ of them is ordered."""
-        ordered = 0
         while ordered < min(candidates, self.steps or candidates):
             size = min(self.r, candidates - ordered) if ordered <= self.gamma * candidates else 1
             yield size

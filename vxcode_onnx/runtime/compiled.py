@@ -23,37 +23,41 @@ _SMALL_PASS = 3e9  # multiply-adds; below it, one pass is too little work to sha
 class Manifest(msgspec.Struct):
     input_name: str
     whole_work: float
-    windowed_work: float | None  # for a typical cell; None where windows don't apply
+    windowed_work: float | None = None  # for a typical cell; None where windows are off
+    is_usable: bool = True  # if not, only the user's own file can be trusted
+    reason: str = ""  # why windows are off
 
 
 class Compiled:
     def __init__(self, folder: Path, threads: int, manifest: Manifest | None = None) -> None:
         self._folder = folder
         self._threads = threads
-        self._manifest = manifest or msgspec.json.decode(
+        self.manifest = manifest or msgspec.json.decode(
             (folder / MANIFEST).read_bytes(), type=Manifest
         )
 
     def passes(self, variants: Variants, windows: bool = True) -> Passes:
-        if windows and self._manifest.windowed_work is not None:
-            plan, trunk, head, streams = self._windowed
-            return WindowedPasses(Activations(plan, trunk, head), streams, variants)
+        if windows and self.manifest.windowed_work is not None:
+            return WindowedPasses(self.activations(), self._windowed[3], variants)
         session, streams = self._whole
 
         def forward(tensor: Array) -> Outputs:
-            outputs: Outputs = session.run(None, {self._manifest.input_name: tensor})
+            outputs: Outputs = session.run(None, {self.manifest.input_name: tensor})
             return outputs
 
         return WholePasses(forward, streams, variants)
 
+    def activations(self) -> Activations:
+        return Activations(*self._windowed[:3])
+
     @functools.cached_property
     def _whole(self) -> tuple[Session, Streams]:
-        threads, streams = self._share_cores(self._manifest.whole_work)
+        threads, streams = self._share_cores(self.manifest.whole_work)
         return self._open("whole.onnx", threads), streams
 
     @functools.cached_property
     def _windowed(self) -> tuple[Plan, Session, Session, Streams]:
-        threads, streams = self._share_cores(self._manifest.windowed_work or 0)
+        threads, streams = self._share_cores(self.manifest.windowed_work or 0)
         trunk = self._open("trunk.onnx", threads, steady_shapes=False)
         return Plan.load(self._folder), trunk, self._open("head.onnx", threads), streams
 

@@ -1,69 +1,85 @@
 """Optimise and split a model for one input shape, and check the result against plain passes."""
 
-import dataclasses
-import logging
 import math
 from pathlib import Path
 
 import msgspec
-import numpy as np
+import onnx_ir as ir
+from msgspec.structs import replace
 
 from vxcode_onnx.errors import one_line
 from vxcode_onnx.runtime.compiled import MANIFEST, Compiled, Manifest
 from vxcode_onnx.runtime.footprints import Layout
 from vxcode_onnx.runtime.graphs import load_with_shapes
-from vxcode_onnx.runtime.model import Model, outputs_agree
+from vxcode_onnx.runtime.model import Model, Outputs, outputs_agree
 from vxcode_onnx.runtime.specialise import specialise
 from vxcode_onnx.runtime.splitting import split
+from vxcode_onnx.runtime.streams import Streams
 from vxcode_onnx.runtime.tracing import trace, typical_pixels, work
 from vxcode_onnx.runtime.variants import Variants
+from vxcode_onnx.runtime.windowed_passes import WindowedPasses
 
-_log = logging.getLogger(__name__)
 _MIN_SAVING = 0.15  # of a pass's work; less is lost again to pasting
 
 
 def compile_model(model: Model, variants: Variants, folder: Path, threads: int) -> None:
-    """Fill `folder` for `Compiled`. Raises if even the optimised whole graph can't be trusted."""
-    name = model.inputs[0].name
-    graph = load_with_shapes(specialise(model.path, name, variants.shown.shape, folder))
-    manifest = Manifest(name, sum(map(work, graph.graph)), None)
+    """Fill `folder` for `Compiled`, with the fastest form of the model that passes its check."""
+    probe, masks = variants.probe()
+    expected = model.run(probe.render(masks[-1]), probe.extras)
+    manifest = Manifest(model.image_input.name, whole_work=0)
     try:
-        layout = Layout.CHANNELS_LAST if variants.channels_last else Layout.CHANNELS_FIRST
-        trunk = trace(graph.graph, layout)
-        saved = sum(
-            work(node) * (1 - typical_pixels(trunk.spans[out]) / math.prod(trunk.size(out)))
-            for node in trunk.footprints
-            for out in node.outputs[:1]
-        )
-        if saved >= _MIN_SAVING * manifest.whole_work:
-            split(graph, trunk, folder).save(folder)
-            windowed = msgspec.structs.replace(manifest, windowed_work=manifest.whole_work - saved)
-            _verify(Compiled(folder, threads, windowed), model, variants)
+        graph = load_with_shapes(specialise(model, variants, folder))
+        manifest.whole_work = sum(map(work, graph.graph))
+        try:
+            windowed = replace(manifest, windowed_work=_split(graph, variants, folder))
+            _check_windows(Compiled(folder, threads, windowed), variants, expected)
             manifest = windowed
+        except Exception as error:
+            manifest.reason = _reason(error)
+            whole = Compiled(folder, threads, manifest).passes(probe)
+            _check(next(whole.run(masks[-1:], list)), expected)
     except Exception as error:
-        _log.info("windows are off for %s: %s", model.path.name, one_line(error))
-    if manifest.windowed_work is None:
-        _verify(Compiled(folder, threads, manifest), model, variants)
+        manifest.is_usable, manifest.reason = False, _reason(error)
+        for file in folder.iterdir():
+            file.unlink()
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
 
-def _verify(compiled: Compiled, model: Model, variants: Variants) -> None:
-    """Change two corners and the middle, one by one; an error in any stays in the result."""
-    _, height, _, width = variants.whole
-    edges = np.arange(9)
-    # Noise, so that the check means the same for a black image as for any other.
-    span = np.ptp(variants.shown.astype(np.float32)) or 1.0
-    noise = variants.shown.min() + np.random.default_rng(0).random(variants.shown.shape) * span
-    probe = dataclasses.replace(
-        variants,
-        hidden=noise.astype(variants.shown.dtype),
-        row_edges=edges * height // 8,
-        column_edges=edges * width // 8,
+def _reason(error: Exception) -> str:
+    """A graph that we can't handle is a verdict to remember. A full disk is not."""
+    if isinstance(error, OSError | MemoryError):
+        raise error
+    return one_line(error)
+
+
+def _split(model: ir.Model, variants: Variants, folder: Path) -> float:
+    """Return the work of a typical windowed pass."""
+    layout = Layout.CHANNELS_LAST if variants.channels_last else Layout.CHANNELS_FIRST
+    trunk = trace(model.graph, layout)
+    whole = sum(map(work, model.graph))
+    saved = sum(
+        work(node) * (1 - typical_pixels(trunk.spans[output]) / math.prod(trunk.size(output)))
+        for node in trunk.footprints
+        for output in node.outputs[:1]
     )
-    masks = [np.ones((8, 8), bool)]
-    for tile in [(0, 0), (7, 7), (3, 4), (4, 4)]:
-        masks.append(masks[-1].copy())
-        masks[-1][tile] = False
-    *_, actual = compiled.passes(probe).run(masks, list)
-    if not outputs_agree(actual, model.run(probe.render(masks[-1]))):
-        raise ValueError("its outputs differ from a plain pass's")
+    if saved < _MIN_SAVING * whole:
+        raise ValueError(f"they would save only {saved / whole:.0%} of a pass")
+    split(model, trunk, folder).save(folder)
+    return whole - saved
+
+
+def _check_windows(compiled: Compiled, variants: Variants, expected: Outputs) -> None:
+    probe, masks = variants.probe()
+    activations = compiled.activations()
+    # Asking for the last mask twice commits it. An error in any step stays in the cache.
+    *_, actual = WindowedPasses(activations, Streams(1), probe).run([*masks, masks[-1]], list)
+    _check(actual, expected)
+    # A head with NMS may output next to nothing, so check what it is fed too.
+    pasted = activations.copy_frontier()
+    activations.fill(probe.render(masks[-1]), probe.whole)
+    _check(pasted, activations.copy_frontier())
+
+
+def _check(actual: Outputs, expected: Outputs) -> None:
+    if not outputs_agree(actual, expected):
+        raise ValueError("the optimised graph's outputs differ from a plain pass's")

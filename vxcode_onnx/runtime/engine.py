@@ -1,34 +1,79 @@
 """The fastest trustworthy way to run a model on a device."""
 
-import logging
+import functools
 import os
+import tempfile
 import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from vxcode_onnx.arrays import Array
-from vxcode_onnx.errors import VxcodeError, one_line
+from vxcode_onnx.files import cache_folder
 from vxcode_onnx.runtime.compiled import Compiled
 from vxcode_onnx.runtime.devices import choose_device
 from vxcode_onnx.runtime.graph_cache import compiled_folder
-from vxcode_onnx.runtime.model import Model, Outputs
+from vxcode_onnx.runtime.model import Feeds, Model, Outputs
 from vxcode_onnx.runtime.streams import Streams
 from vxcode_onnx.runtime.variants import Passes, Variants
 from vxcode_onnx.runtime.whole_passes import WholePasses
+
+if TYPE_CHECKING:
+    from vxcode_onnx.runtime.batched_passes import BatchedModel
 
 
 class Engine:
     def __init__(self, path: str | os.PathLike[str], device: str, threads: int) -> None:
         self.device = choose_device(device)
-        self.model = Model(path)
+        self.model = Model(path, threads)
         self._threads = threads
         # For the latest input shape only: each holds a copy of the weights.
-        self._compiled: dict[tuple[int, ...], Compiled] = {}
+        self._compiled: dict[str, Compiled] = {}
+        self._batched: BatchedModel | None = None
 
-    def run(self, tensor: Array) -> Outputs:
-        return self.model.run(tensor)
+    def run(self, tensor: Array, extras: Feeds, channels_last: bool) -> Outputs:
+        """One whole pass on the device."""
+        if self.device.is_cpu:
+            return self.model.run(tensor, extras)
+        one_tile = np.array([0, 1])
+        variants = Variants(tensor, tensor, channels_last, one_tile, one_tile, extras)
+        return self._batched_model(channels_last).run_alone(variants, [np.ones((1, 1), bool)])[0]
 
-    def passes(self, variants: Variants, windows: bool = True) -> Passes:
-        shape = variants.shown.shape
-        if shape not in self._compiled:
+    def passes(self, variants: Variants) -> Passes:
+        if self.device.is_cpu:
+            compiled = self.compiled(variants)
+            if compiled.manifest.is_usable:
+                return compiled.passes(variants)
+            if self.model.fixed_batch in (None, 1):
+                forward = functools.partial(self.model.run, extras=variants.extras)
+                return WholePasses(forward, Streams(1), variants)
+        return self._batched_model(variants.channels_last).passes(variants)
+
+    def compiled(self, variants: Variants) -> Compiled:
+        if variants.signature not in self._compiled:
             self._compiled.clear()
-            self._compiled[shape] = Compiled(compiled_folder(self.model, variants, self._threads), self._threads)
-        return self._compiled[shape].passes(variants, windows)
+            try:
+                folder = compiled_folder(self.model, variants, self._threads, cache_folder())
+            except OSError as error:
+                warnings.warn(
+                    f"cannot write to {cache_folder()} ({error.strerror}), so every start is "
+                    "slow; set VXCODE_CACHE to another folder",
+                    stacklevel=1,
+                )
+                scratch = Path(self._scratch.name)
+                folder = compiled_folder(self.model, variants, self._threads, scratch)
+            self._compiled[variants.signature] = Compiled(folder, self._threads)
+        return self._compiled[variants.signature]
+
+    @functools.cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="vxcode-", ignore_cleanup_errors=True)
+
+    def _batched_model(self, channels_last: bool) -> "BatchedModel":
+        # Imported late: the CPU's warm start needs neither `onnx` nor the graph tools.
+        from vxcode_onnx.runtime.batched_passes import BatchedModel
+
+        if self._batched is None:
+            self._batched = BatchedModel(self.model, self.device, channels_last, self._threads)
+        return self._batched

@@ -10,17 +10,17 @@ from pathlib import Path
 import onnxruntime as ort
 from llvmlite import binding as llvm
 
-from vxcode_onnx.files import cache_folder, staged
+from vxcode_onnx.files import staged
 from vxcode_onnx.runtime.model import Model
 from vxcode_onnx.runtime.variants import Variants
 
 MAX_BYTES = 4 * 2**30
 
 
-def compiled_folder(model: Model, variants: Variants, threads: int) -> Path:
+def compiled_folder(model: Model, variants: Variants, threads: int, cache: Path) -> Path:
     """Compile the model for this input shape, unless an earlier run has."""
-    key = (model.digest, variants.shown.shape, variants.channels_last, _toolchain())
-    folder = cache_folder() / "graphs" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    key = (model.digest, variants.signature, _toolchain())
+    folder = cache / "graphs" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     if not folder.is_dir():
         # Imported late: a warm start needs neither `onnx` nor the graph tools.
         from vxcode_onnx.runtime.compiler import compile_model

@@ -3,8 +3,10 @@
 import functools
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from vxcode_onnx.errors import VxcodeError, one_line
 from vxcode_onnx.runtime.devices import CPU, Session, open_session, session_options
 
 Outputs = list[Array]
+Feeds = Mapping[str, Array]
+NO_EXTRAS: Feeds = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -37,23 +41,33 @@ def tensor_spec(argument: Any) -> TensorSpec | None:
 
 
 class Model:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
         self.path = Path(path).absolute()
-        self._session = self._open()
+        self._session = self._open(threads)
         self.inputs = self._specs(self._session.get_inputs())
+        if not self.inputs:
+            raise VxcodeError(f"model {self.path.name!r} has no input")
+        self.image_input = max(self.inputs, key=lambda spec: (len(spec.shape), 3 in spec.shape))
         self.outputs = self._specs(self._session.get_outputs())
         self.metadata: dict[str, str] = dict(self._session.get_modelmeta().custom_metadata_map)
 
-    def run(self, tensor: Array) -> Outputs:
+    @property
+    def fixed_batch(self) -> int | None:
+        return self.image_input.shape[0] if len(self.image_input.shape) == 4 else 1
+
+    def run(self, tensor: Array, extras: Feeds = NO_EXTRAS) -> Outputs:
         """One whole pass on the CPU. Every faster path is checked against this one."""
+        copies = self.fixed_batch or 1
+        batch = np.repeat(tensor, copies, axis=0) if copies > 1 else tensor
+        image = {self.image_input.name: batch[0] if len(self.image_input.shape) == 3 else batch}
         try:
-            outputs: Outputs = self._session.run(None, {self.inputs[0].name: tensor})
+            outputs: Outputs = self._session.run(None, image | repeated(extras, copies))
         except Exception as error:
             raise VxcodeError(
                 f"model {self.path.name!r} fails on an input of shape {tensor.shape}: "
                 f"{one_line(error)}"
             ) from None
-        return outputs
+        return one_image(outputs, 0, copies)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -75,8 +89,8 @@ class Model:
         tensors += [a.value for node in model.graph.all_nodes() for a in node.attributes.values()]
         return sorted({os.fspath(t.location) for t in tensors if isinstance(t, ir.ExternalTensor)})
 
-    def _open(self) -> Session:
-        options = session_options()
+    def _open(self, threads: int) -> Session:
+        options = session_options(threads)
         options.enable_cpu_mem_arena = False  # runs rarely, so it shouldn't hold on to memory
         try:
             self.path.open("rb").close()
@@ -99,6 +113,17 @@ class Model:
                 )
             specs.append(spec)
         return specs
+
+
+def repeated(extras: Feeds, batch: int) -> dict[str, Array]:
+    return {name: np.repeat(array, batch, axis=0) for name, array in extras.items()}
+
+
+def one_image(outputs: Outputs, index: int, batch: int) -> Outputs:
+    """An image's share of a batch's outputs."""
+    if batch == 1:
+        return outputs
+    return [out[index : index + 1] if out.shape[:1] == (batch,) else out for out in outputs]
 
 
 def outputs_agree(actual: Outputs, expected: Outputs, tolerance: float = 1e-3) -> bool:

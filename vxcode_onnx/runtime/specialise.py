@@ -8,20 +8,26 @@ import onnxruntime as ort
 
 from vxcode_onnx.runtime.devices import open_session, session_options
 from vxcode_onnx.runtime.graphs import load_with_shapes
+from vxcode_onnx.runtime.model import Model
 from vxcode_onnx.runtime.transformer_rewrites import rewrite_transformer
+from vxcode_onnx.runtime.variants import Variants
 
 _LEVELS = ort.GraphOptimizationLevel
 
 
-def specialise(source: Path, input_name: str, shape: tuple[int, ...], folder: Path) -> Path:
-    """Write the graph that this CPU runs fastest at `shape` into `folder`, and return its path."""
-    model = _load_upgraded(source)
+def specialise(source: Model, variants: Variants, folder: Path) -> Path:
+    """Write the graph that this CPU runs fastest on one such image into `folder`."""
+    model = _load_upgraded(source.path)
     graph = model.graph
     # Weights that are listed as inputs count as replaceable, which blocks every fusion.
-    image = next(value for value in graph.inputs if value.name == input_name)
+    inputs = {value.name: value for value in graph.inputs}
+    image = inputs[source.image_input.name]
     graph.inputs.clear()
     graph.inputs.append(image)
-    image.shape = ir.Shape(shape)
+    image.shape = ir.Shape(variants.shown.shape)
+    for name, array in variants.extras.items():
+        inputs[name].const_value, inputs[name].shape = ir.tensor(array, name=name), None
+        graph.register_initializer(inputs[name])
     model.ir_version = max(model.ir_version, 7)
     for node in graph:
         for value in node.outputs:

@@ -1,14 +1,15 @@
 """Variants of one input: each tile of it is either shown or hidden."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from vxcode_onnx.arrays import Array, Ints
 from vxcode_onnx.jit import kernel
-from vxcode_onnx.runtime.model import Outputs
+from vxcode_onnx.runtime.model import Feeds, Outputs
 
 Result = TypeVar("Result")
 Mask = Array  # bool (tile rows, tile columns), true where the tile is shown
@@ -30,10 +31,17 @@ class Variants:
     channels_last: bool
     row_edges: Ints  # of the tiles; pixels outside the first and last edge are always shown
     column_edges: Ints
+    extras: Feeds = field(default_factory=dict)  # the model's other inputs, which never vary
 
     @property
     def mask_shape(self) -> tuple[int, int]:
         return len(self.row_edges) - 1, len(self.column_edges) - 1
+
+    @property
+    def signature(self) -> str:
+        """Equal for inputs that one compiled graph serves."""
+        extras = [(name, x.shape, zlib.crc32(x.tobytes())) for name, x in self.extras.items()]
+        return repr((self.shown.shape, self.channels_last, extras))
 
     @property
     def whole(self) -> Rect:
@@ -61,12 +69,30 @@ class Variants:
         )
         return patch
 
+    def probe(self) -> tuple["Variants", list[Mask]]:
+        """A test for a faster path: it changes two corners and the middle, one by one."""
+        _, height, _, width = self.whole
+        # Noise, so that the test means the same for a black image as for any other.
+        span = np.ptp(self.shown.astype(np.float32)) or 1.0
+        noise = self.shown.min() + np.random.default_rng(0).random(self.shown.shape) * span
+        masks = [np.ones((8, 8), bool)]
+        for tile in [(0, 0), (7, 7), (3, 4), (4, 4)]:
+            masks.append(masks[-1].copy())
+            masks[-1][tile] = False
+        rows, columns = np.arange(9) * height // 8, np.arange(9) * width // 8
+        hidden = noise.astype(self.shown.dtype)
+        return replace(self, hidden=hidden, row_edges=rows, column_edges=columns), masks
+
     def _planes(self, tensor: Array) -> Array:
         return tensor if self.channels_last else tensor[0, ..., None]
 
 
 class Passes(Protocol):
     """Runs the model on variants of one input."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many masks cost no more than one."""
 
     def run(self, masks: Iterable[Mask], read: Callable[[Outputs], Result]) -> Iterator[Result]:
         """Yield `read(outputs)` for each mask, in order. The outputs are only lent to `read`."""

@@ -15,6 +15,7 @@ class WholePasses:
     forward: Callable[[Array], Outputs]
     streams: Streams
     variants: Variants
+    batch_size = 1
 
     def run(self, masks: Iterable[Mask], read: Callable[[Outputs], Result]) -> Iterator[Result]:
         def one_pass(mask: Mask) -> Result:

@@ -21,6 +21,8 @@ _MAX_WINDOW_SHARE = 0.5  # of the whole trunk's work; larger windows would doubl
 class WindowedPasses:
     """Any masks may be asked for, in any order. Those close to the one before are cheap."""
 
+    batch_size = 1
+
     def __init__(self, activations: Activations, streams: Streams, variants: Variants) -> None:
         self._activations = activations
         self._streams = streams

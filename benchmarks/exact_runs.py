@@ -1,0 +1,56 @@
+"""The exact search on a case, resumable after every step.
+
+A run may stop early, once the steps left can move its search AUC very little. They are then
+counted as perfect, which can only flatter the exact search.
+"""
+
+import json
+from typing import Any
+
+import numpy as np
+from cases import OUT, Case, open_model, write_json
+
+from vxcode_onnx.game.cells import Board, CellGame
+from vxcode_onnx.game.fills import hidden_image
+from vxcode_onnx.game.grid import PAPER_REACH, Grid, divisions_for, relative
+from vxcode_onnx.game.rewards import Reward
+from vxcode_onnx.game.scorer import Scorer, grid_variants
+from vxcode_onnx.methods.exact import ExactSearch
+
+
+def stored_run(case: Case, mode: str) -> dict[str, Any] | None:
+    path = OUT / "exact" / f"{case}-{mode}.json"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def best_possible_auc(run: dict[str, Any], mode: str) -> float:
+    """The search AUC itself, if the run is complete."""
+    missing = run["candidates"] - len(run["order"])
+    rewards = run["rewards"] + [1.0 if mode == "insertion" else 0.0] * missing
+    return float(np.trapezoid(rewards) / run["candidates"])
+
+
+def is_settled(run: dict[str, Any], mode: str, slack: float) -> bool:
+    shortfall = 1 - run["rewards"][-1] if mode == "insertion" else run["rewards"][-1]
+    share_left = 1 - len(run["order"]) / run["candidates"]
+    return bool(share_left == 0 or shortfall * share_left < slack)
+
+
+def advance(case: Case, mode: str, slack: float, device: str = "cpu") -> None:
+    run = stored_run(case, mode)
+    if run and is_settled(run, mode, slack):
+        return
+    detector = open_model(case.model, device=device, threads=1)
+    image, target = case.load(detector)
+    frame = detector.frame(image)
+    box = relative(target.box, frame.image_wh)
+    grid = Grid(divisions_for(box), frame.size_wh)
+    candidates = grid.candidates(box, PAPER_REACH)
+    variants = grid_variants(detector, frame, hidden_image(frame.pixels, "black"), grid)
+    game = CellGame(Board(Scorer(detector, frame, variants, [target], Reward()), grid.d), 0, mode)
+    game.adopt(run["order"] if run else [])
+    while not (run and is_settled(run, mode, slack)):
+        ExactSearch(steps=len(game.order) + 1).run(game, candidates)
+        rewards = game.steps[:, 0].tolist()
+        run = {"candidates": len(candidates), "order": game.order, "rewards": rewards}
+        write_json(OUT / "exact" / f"{case}-{mode}.json", run)

@@ -1,0 +1,3 @@
+from vxcode_onnx.cli import main
+
+main()

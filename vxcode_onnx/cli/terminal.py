@@ -1,0 +1,57 @@
+"""What commands print."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import click
+
+_LOG_INTERVAL = 15  # seconds between progress lines where there is no terminal to draw on
+
+
+def printable(text: str) -> str:
+    """Labels and file names must not move the cursor or start a new line."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def note(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def say_json(content: object) -> None:
+    click.echo(json.dumps(content))
+
+
+@contextlib.contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share of the work that is done."""
+    if not sys.stderr.isatty():
+        yield _progress_lines(title)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (title, progress.BarColumn(), progress.TaskProgressColumn())
+    left = (progress.TimeRemainingColumn(), "left")
+    with progress.Progress(*columns, *left, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def _progress_lines(title: str) -> Callable[[float], None]:
+    started = reported = time.monotonic()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        now = time.monotonic()
+        if now - reported >= _LOG_INTERVAL and 0 < share < 1:
+            reported = now
+            note(f"{title}: {share:.0%}, about {(now - started) * (1 - share) / share:.0f} s left")
+
+    return report

@@ -1,0 +1,1 @@
+"""Score an explanation. Knows nothing of who made it."""

@@ -1,0 +1,1 @@
+"""Explanations: save, load and draw them. Knows nothing of how they were computed."""
