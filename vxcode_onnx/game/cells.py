@@ -81,6 +81,7 @@ class CellGame:
     """One target in one mode. A set holds the cells that are inserted, or deleted."""
 
     def __init__(self, board: Board, target: int, mode: str) -> None:
+        self.mode = mode
         self.inserts = mode == "insertion"
         self.everything = board.everything
         self.order: list[int] = []

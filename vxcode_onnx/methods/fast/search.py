@@ -1,0 +1,227 @@
+"""Seed, prune, and finish from both ends. docs/method.md says why each phase is there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vxcode_onnx.arrays import Floats
+from vxcode_onnx.game.cells import CellGame, CellSet, cell_set, members, prefixes
+from vxcode_onnx.game.grid import Grid
+from vxcode_onnx.methods.fast.far_cells import find_far_cells, most_passes
+from vxcode_onnx.methods.fast.ledger import Ledger
+from vxcode_onnx.methods.fast.walk import Temper, Walk
+
+
+@dataclass(frozen=True)
+class _Habits:
+    """What differs between the modes. The numbers were chosen on development photos."""
+
+    spare_per_cell: int  # with `spare_fixed`, the default budget beyond the curve's own passes
+    spare_fixed: int
+    share_held_back: float  # from the first cells, for the rest of the curve
+    seed_cost: float  # the gain that a seed of all the candidates would have to bring
+    finishing: Temper
+
+    def spare(self, candidates: int) -> int:
+        return self.spare_per_cell * candidates + self.spare_fixed
+
+
+_HABITS = {
+    "insertion": _Habits(5, 100, 1 / 3, 0.6, Temper(price=0.01)),
+    "deletion": _Habits(3, 240, 1 / 6, 0.3, Temper(price=0.004)),
+}
+_PRUNING = Temper(price=0.02)
+_EXTENDING = Temper(price=0.04, spread_on_box=4.5)
+_PLATEAU = 0.3  # the share of the curve for which a chain's last gain is expected to hold
+_RESTORED = 0.8  # of the whole image's gain
+_COMPLETE = 0.98
+_SAG = 0.03
+
+
+@dataclass(frozen=True)
+class FastSearch:
+    grid: Grid
+    box: Floats  # in shares of the image
+    budget: int | None = None  # the most sets to evaluate; at least one for each step and the start
+    steps: int | None = None
+    look_far: bool = True
+
+    def run(self, game: CellGame, candidates: Sequence[int]) -> None:
+        run = _Run(self, game, candidates)
+        try:
+            run.find_first_cells()
+            run.finish()
+        finally:
+            # Also on Ctrl-C. Every set on the chain is known, so this costs no pass.
+            if run.ledger.spent:
+                game.adopt(run.ledger.best_order(run.result)[: self.steps])
+
+    def expected_passes(self, candidates: int, mode: str) -> int:
+        """A guess, for progress bars: easy cases stop well short of their budget."""
+        steps = min(self.steps or candidates, candidates)
+        spare = self.budget - steps if self.budget else _HABITS[mode].spare(candidates)
+        return steps + spare // 2
+
+
+class _Run:
+    def __init__(self, search: FastSearch, game: CellGame, candidates: Sequence[int]) -> None:
+        self.ledger = Ledger(game)
+        self.result: CellSet = 0  # where the best chain so far ends
+        self._search = search
+        self._game = game
+        self._pruned: set[CellSet] = set()
+        self._candidates = cell_set(candidates)
+        self._habits = _HABITS[game.mode]
+        usual = self._habits.spare(len(candidates))
+        self._budget = search.budget or 1 + self._length + usual
+        self._effort = max(self._spare(self._length) / usual, 0.1)
+
+        grid, box = search.grid, search.box
+        cover, gaps = grid.cover(box), np.linalg.norm(grid.gaps(box), axis=1) * grid.d
+        self._closeness = np.maximum(cover / cover.max(), 0.6 * np.exp(-gaps / 1.5))
+        offsets = (grid.centres - (box[:2] + box[2:]) / 2) / (box[2:] - box[:2] + 1 / grid.d)
+        # The 4-norm makes a seed grow as a rounded box.
+        self._radius = np.linalg.norm(offsets, 4, axis=1).round(6)
+
+    def find_first_cells(self) -> None:
+        """Find a short chain to a high gain."""
+        self.ledger.gain(0)
+        # One deleted cell often hurts a detection. One inserted cell rarely makes one.
+        is_generous = self._effort > 1.5
+        start = 0 if self._game.inserts else self._extend(0)
+        seed = self._seed(start)
+        self._prune(self._seed(start) if self._add_far_cells() else seed)
+        if is_generous:
+            self._prune(self._seed(self._extend(0) if self._game.inserts else 0))
+        elif self._game.inserts:
+            return
+        elif self.ledger.gain(self.result) < _COMPLETE:
+            self._prune(self._seed(0))  # greedy steps can strand; this seed owes them nothing
+        for _ in range(1 + 2 * is_generous):
+            self._pruned.add(self.result)
+            self._prune(self._seed(self._extend(self.result)))
+
+    def finish(self) -> None:
+        """Order the other cells from both ends, always moving the end whose gain is higher.
+
+        One walk alone uses up the harmless cells and sags under those that are left. What
+        hurts when it is added is what the other end is glad to remove.
+        """
+        length = self._length
+        forward = self._walk(self.result, self._habits.finishing, adds=True)
+        is_complete = length == self._candidates.bit_count()
+        # Changing ends costs a whole pass on a CPU, so each gets a few steps at a time.
+        leg = max(length // 16, 4)
+        peak, begun = forward.gain, self.result.bit_count()
+        while (left := length - (size := forward.at.bit_count())) > 0:
+            has_sagged = forward.gain < peak - _SAG and size >= begun + leg
+            if is_complete and (has_sagged or size >= (begun + length) // 2):
+                break
+            forward.step(self._candidates ^ forward.at, self._share(self._spare(left), left))
+            self.result, peak = forward.at, max(peak, forward.gain)
+        if left <= 0:
+            return
+        walk, other, taken = self._walk(self._candidates, self._habits.finishing, adds=False), forward, 0
+        walk.learn_from(other)
+        while left := (between := walk.at ^ other.at).bit_count():
+            if taken >= leg and walk.gain < other.gain - _SAG:
+                walk, other, taken = other, walk, 0
+                walk.learn_from(other)
+            # The last step lands on the other end, which is known.
+            walk.step(between, self._share(self._spare(left - 1), left))
+            self.result, taken = forward.at, taken + 1
+        self.result = self._candidates
+
+    def _seed(self, start: CellSet) -> CellSet:
+        """Add cells outward from the box's centre, for as long as more of them could pay."""
+        free = members(self._candidates ^ start)
+        seeds = prefixes(sorted(free, key=self._radius.__getitem__), start)
+        cost = self._habits.seed_cost / self._candidates.bit_count()
+        best, best_worth, size = start, self.ledger.gain(start), 0
+        while size < len(free):
+            size = min(size + max(size // 3, 1), len(free))
+            # Pruning it takes a pass a cell, at the least.
+            if 1 - cost * size <= best_worth or seeds[size].bit_count() >= self._spare_for_start:
+                break
+            worth = self.ledger.gain(seeds[size]) - cost * size
+            if worth > best_worth:
+                best, best_worth = seeds[size], worth
+        return best
+
+    def _prune(self, seed: CellSet) -> None:
+        """Take back the cell that is missed least, again and again. Backwards, that is an order."""
+        if seed not in self._pruned and seed.bit_count() <= self._spare_for_start:
+            self._pruned.add(seed)
+            walk = self._walk(seed, _PRUNING, adds=False)
+            while left := walk.at.bit_count():
+                walk.step(walk.at, self._share(self._spare_for_start - left, left))
+        self.result = self._best_start()
+
+    def _extend(self, start: CellSet) -> CellSet:
+        """Add the best cell, again and again, until the gain is complete or stalls."""
+        walk, stalled = self._walk(start, _EXTENDING, adds=True), 0
+        stop = self.ledger.spent + self._spare_for_start * 3 // 5
+        while walk.gain < _COMPLETE and stalled < 3 and walk.at != self._candidates:
+            before, spare = walk.gain, (stop - self.ledger.spent) // 3
+            if spare < 2:
+                break  # a step without a choice would spoil the chain
+            walk.step(self._candidates ^ walk.at, spare)
+            stalled = stalled + 1 if walk.gain - before < 0.01 and before > 0.6 else 0
+            self.result = max(self.result, walk.at, key=self.ledger.gain)
+        return walk.at
+
+    def _add_far_cells(self) -> bool:
+        """Where no set of near cells restores the detection, look beyond the reach."""
+        ledger, near, everything = self.ledger, self._candidates, self._game.everything
+        if not self._search.look_far or near == everything or max(ledger.known.values()) >= _RESTORED:
+            return False
+        cost = most_passes(self._search.grid.d)
+        if self._search.budget is None:
+            self._budget += cost
+        if self._spare(self._length) < cost + 2:
+            return False
+        ledger.gain(near)
+        if max(ledger.known.values()) >= _RESTORED * ledger.gain(everything):
+            return False
+        far = find_far_cells(ledger, near, self._search.grid.d)
+        self._candidates |= far
+        self._closeness[members(far)], self._radius[members(far)] = 1, -1
+        return far != 0
+
+    def _best_start(self) -> CellSet:
+        """The chain that is best if its gain holds for a good while."""
+        chains, known = self.ledger.chains(), self.ledger.known
+        top = max(known[cells] for cells in chains)
+        plateau = _PLATEAU * self._candidates.bit_count()
+
+        def regret(cells: CellSet) -> float:
+            on_the_way = chains[cells][0] - (1 - top) * cells.bit_count()
+            return on_the_way + plateau * (top - known[cells])
+
+        return min((cells for cells in chains if known[cells] >= 0.7 * top), key=regret)
+
+    def _walk(self, start: CellSet, usual: Temper, adds: bool) -> Walk:
+        price, boldness = usual.price / self._effort**1.5, max(self._effort, 1) ** 0.5
+        temper = replace(usual, price=price, boldness=boldness)
+        return Walk(self.ledger, start, self._closeness, temper, adds)
+
+    @property
+    def _length(self) -> int:
+        count = self._candidates.bit_count()
+        return min(self._search.steps or count, count)
+
+    def _spare(self, steps_left: int) -> int:
+        """Passes that the budget leaves, beyond one for each step still to take."""
+        return self._budget - max(self.ledger.spent, 1) - steps_left
+
+    @property
+    def _spare_for_start(self) -> int:
+        """The rest of the curve needs passes to keep its gain, so some are held back."""
+        held_back = int((self._budget - self._length) * self._habits.share_held_back)
+        return self._spare(self._length) - held_back
+
+    @staticmethod
+    def _share(spare: int, steps_left: int) -> int:
+        """A step may run ahead of an even share, since most steps need none."""
+        return max(min(3 * spare // steps_left, spare), 0)
