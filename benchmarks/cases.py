@@ -3,13 +3,22 @@
 import json
 import os
 import random
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import vxcode_onnx as vx
 from vxcode_onnx.arrays import Pixels
+from vxcode_onnx.detector.preprocessing import Frame
 from vxcode_onnx.files import staged
+from vxcode_onnx.game.cells import Board
+from vxcode_onnx.game.fills import hidden_image
+from vxcode_onnx.game.grid import PAPER_REACH, Grid, divisions_for, relative
+from vxcode_onnx.game.rewards import Reward
+from vxcode_onnx.game.scorer import Scorer, grid_variants
+from vxcode_onnx.runtime.variants import Passes, Variants
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("VXCODE_DATA", ROOT.parent / "shared" / "data"))
@@ -40,6 +49,32 @@ class Case:
         return image, detector.detect(image)[self.index]
 
 
+@dataclass(frozen=True)
+class Setup:
+    """A case laid out as `explain` lays it out, for benchmarks that go below the API."""
+
+    detector: vx.Detector
+    target: vx.Detection
+    frame: Frame
+    grid: Grid
+    candidates: list[int]
+    variants: Variants
+
+    @staticmethod
+    def of(case: Case, detector: vx.Detector) -> "Setup":
+        image, target = case.load(detector)
+        frame = detector.frame(image)
+        box = relative(target.box, frame.image_wh)
+        grid = Grid(divisions_for(box), frame.size_wh)
+        variants = grid_variants(detector, frame, hidden_image(frame.pixels, "black"), grid)
+        return Setup(detector, target, frame, grid, grid.candidates(box, PAPER_REACH), variants)
+
+    def board(self, passes: Passes | None = None) -> Board:
+        passes = passes or self.detector.engine.passes(self.variants)
+        scorer = Scorer(passes, self.detector.decoder, self.frame, [self.target], Reward())
+        return Board(scorer, self.grid.d, passes.batch_size)
+
+
 def open_model(name: str, **options: Any) -> vx.Detector:
     path, settings = MODELS[name]
     return vx.Detector(path, **settings, **options)
@@ -50,11 +85,12 @@ def sample(model: str, count: int, held_out: bool = True) -> list[Case]:
     photos = sorted(path.name for path in PHOTOS.glob("*.jpg"))
     unseen = [name for name in photos if int(Path(name).stem) not in _SEEN]
     kept_back = set(random.Random(0).sample(unseen, _HELD_OUT_PHOTOS))
-    record = OUT / f"detections-{model}.json"
-    if not record.exists():
+
+    def count_detections() -> dict[str, int]:
         detector = open_model(model, device="cpu")
-        write_json(record, {name: len(detector.detect(PHOTOS / name)) for name in photos})
-    counts = json.loads(record.read_text())
+        return {name: len(detector.detect(PHOTOS / name)) for name in photos}
+
+    counts = remembered(f"detections-{model}", count_detections)
     cases = [
         Case(model, name, index)
         for name in photos
@@ -63,6 +99,20 @@ def sample(model: str, count: int, held_out: bool = True) -> list[Case]:
     ]
     random.Random(0).shuffle(cases)
     return cases[:count]
+
+
+def remembered(name: str, measure: Callable[[], Any]) -> Any:
+    """Measure once. A benchmark that is started again goes on where it stopped."""
+    path = OUT / f"{name}.json"
+    if not path.exists():
+        print(f"measuring {name}", file=sys.stderr)
+        write_json(path, measure())
+    return json.loads(path.read_text())
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return f"### {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
 def write_json(path: Path, content: object) -> None:

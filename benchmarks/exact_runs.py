@@ -8,13 +8,9 @@ import json
 from typing import Any
 
 import numpy as np
-from cases import OUT, Case, open_model, write_json
+from cases import OUT, Case, Setup, open_model, write_json
 
-from vxcode_onnx.game.cells import Board, CellGame
-from vxcode_onnx.game.fills import hidden_image
-from vxcode_onnx.game.grid import PAPER_REACH, Grid, divisions_for, relative
-from vxcode_onnx.game.rewards import Reward
-from vxcode_onnx.game.scorer import Scorer, grid_variants
+from vxcode_onnx.game.cells import CellGame
 from vxcode_onnx.methods.exact import ExactSearch
 
 
@@ -40,14 +36,8 @@ def advance(case: Case, mode: str, slack: float, device: str = "cpu") -> None:
     run = stored_run(case, mode)
     if run and is_settled(run, mode, slack):
         return
-    detector = open_model(case.model, device=device, threads=1)
-    image, target = case.load(detector)
-    frame = detector.frame(image)
-    box = relative(target.box, frame.image_wh)
-    grid = Grid(divisions_for(box), frame.size_wh)
-    candidates = grid.candidates(box, PAPER_REACH)
-    variants = grid_variants(detector, frame, hidden_image(frame.pixels, "black"), grid)
-    game = CellGame(Board(Scorer(detector, frame, variants, [target], Reward()), grid.d), 0, mode)
+    setup = Setup.of(case, open_model(case.model, device=device, threads=1))
+    game, candidates = CellGame(setup.board(), 0, mode), setup.candidates
     game.adopt(run["order"] if run else [])
     while not (run and is_settled(run, mode, slack)):
         ExactSearch(steps=len(game.order) + 1).run(game, candidates)

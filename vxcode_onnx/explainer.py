@@ -161,8 +161,9 @@ class _Run:
         variants = grid_variants(self._detector, frame, hidden, grid)
         targets = list({id(job.target): job.target for job in jobs}.values())
         reward = Reward(settings.reward, settings.alpha, settings.overlap)
-        scorer = Scorer(self._detector, frame, variants, targets, reward)
-        board = Board(scorer, grid.d, scorer.batch_size)
+        passes = self._detector.engine.passes(variants)
+        scorer = Scorer(passes, self._detector.decoder, frame, targets, reward)
+        board = Board(scorer, grid.d, passes.batch_size)
         for job in jobs:
             index = next(i for i, target in enumerate(targets) if target is job.target)
             self._run_job(job, board, CellGame(board, index, job.mode))

@@ -19,9 +19,9 @@ def read_image(path: str | os.PathLike[str]) -> Pixels:
     """Read an image file as (height, width, 3) uint8 RGB, turned upright by its EXIF tag."""
     try:
         # MAX_PIXELS is our limit; Pillow warns well below it.
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            with Image.open(path) as image:
-                return _from_pil(image)
+        quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+        with quiet, Image.open(path) as image:
+            return _from_pil(image)
     except UnidentifiedImageError:
         reason = "not a JPEG, PNG, WebP, TIFF or BMP file"
     except OSError as error:
@@ -57,7 +57,9 @@ def preview(pixels: Pixels, longest_side: int = 1280) -> Pixels:
 
 def _check_size(width: int, height: int) -> None:
     if min(width, height) < MIN_SIDE:
-        raise VxcodeError(f"the image is {width} × {height} pixels; a side needs {MIN_SIDE} or more")
+        raise VxcodeError(
+            f"the image is {width} × {height} pixels; a side needs {MIN_SIDE} or more"
+        )
     if width * height > MAX_PIXELS:
         raise VxcodeError(
             f"the image is {width} × {height} pixels; the limit is {MAX_PIXELS // 10**6} megapixels"

@@ -76,7 +76,9 @@ class Settings:
     def record(self) -> dict[str, Any]:
         """As plain values, for a stored result."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: _plain(value) for name, value in values.items()} | {"search": self.search_name}
+        return {name: _plain(value) for name, value in values.items()} | {
+            "search": self.search_name
+        }
 
 
 _RANGES: dict[str, tuple[type, int, int]] = {

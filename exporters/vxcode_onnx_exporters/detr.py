@@ -75,7 +75,9 @@ def load_detr(checkpoint: str) -> tuple[Any, Description]:
     except Exception as error:
         raise VxcodeError(f"cannot load checkpoint {checkpoint!r}: {one_line(error)}") from None
     labels = tuple(str(config.id2label[i]) for i in range(config.num_labels))
-    described = replace(DETR, labels=labels, input=replace(DETR.input, **_preprocessing(checkpoint)))
+    described = replace(
+        DETR, labels=labels, input=replace(DETR.input, **_preprocessing(checkpoint))
+    )
     return detr.eval(), embedded_description(described.to_json())
 
 
@@ -95,7 +97,10 @@ def _preprocessing(checkpoint: str) -> dict[str, Any]:
     }
     size = {key: value for key, value in dict(processor.size).items() if value}
     if size.keys() == {"shortest_edge", "longest_edge"}:
-        return fields | {"shortest_side": size["shortest_edge"], "longest_side": size["longest_edge"]}
+        return fields | {
+            "shortest_side": size["shortest_edge"],
+            "longest_side": size["longest_edge"],
+        }
     if size.keys() == {"width", "height"}:
         return fields | {"resize": "stretch", "size_wh": (size["width"], size["height"])}
     if size.keys() == {"max_width", "max_height"} and size["max_width"] == size["max_height"]:

@@ -14,7 +14,10 @@ PHOTO = Path(__file__).parent.parent / "data" / "coffee.jpg"
 
 @click.command()
 @click.option(
-    "--model", type=options.PATH, default=Path("models/detr.onnx"), show_default=True,
+    "--model",
+    type=options.PATH,
+    default=Path("models/detr.onnx"),
+    show_default=True,
     help="DETR is exported here, unless the file exists.",
 )
 @options.device_option

@@ -20,14 +20,20 @@ if TYPE_CHECKING:
 @options.model_options
 @click.argument("image", type=options.PATH)
 @click.option(
-    "--detection", "indices", type=int, multiple=True, metavar="K",
+    "--detection",
+    "indices",
+    type=int,
+    multiple=True,
+    metavar="K",
     help="A position in detect's list; may be repeated. By default, the most confident.",
 )
 @click.option("--label", metavar="NAME", help="Choose among detections of this class only.")
 @click.option("--all", "everything", is_flag=True, help="Explain every detection.")
 @options.threshold_option
 @click.option("--mode", type=click.Choice([*MODES, "both"]), default="both")
-@click.option("--search", type=click.Choice(SEARCHES), help="fast by default; exact is the paper's.")
+@click.option(
+    "--search", type=click.Choice(SEARCHES), help="fast by default; exact is the paper's."
+)
 @click.option("--budget", type=int, metavar="PASSES", help="The most passes for each explanation.")
 @click.option("--steps", type=int, metavar="CELLS", help="Stop once this many cells are ordered.")
 @click.option("-r", default=Settings.r, help="Cells a step. From 2 on, the search is exact.")
@@ -68,7 +74,9 @@ def explain(image: Path, out: Path, mode: str, as_json: bool, **rest: Any) -> No
 
     records = []
     for result in results:
-        index = next(k for k, t in targets.items() if (t.box, t.label) == (result.box, result.label))
+        index = next(
+            k for k, t in targets.items() if (t.box, t.label) == (result.box, result.label)
+        )
         folder = result.save(fresh_path(out, [image.stem, str(index), result.label, result.mode]))
         records.append(result.to_dict() | {"folder": str(folder)})
         (note if as_json else say)(_summary(index, result))

@@ -32,11 +32,18 @@ model_options = _all_of(
     click.argument("model", type=PATH),
     click.option("--family", metavar="NAME", help="The model's family, if its file doesn't say."),
     click.option("--spec", type=PATH, metavar="FILE", help="A TOML description of the model."),
-    click.option("--size", type=int, help="The input's shortest side, if the model allows a choice."),
+    click.option(
+        "--size", type=int, help="The input's shortest side, if the model allows a choice."
+    ),
     device_option,
 )
 out_option = click.option(
-    "-o", "--out", type=PATH, metavar="DIR", default=DEFAULT_OUT, show_default=True,
+    "-o",
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    default=DEFAULT_OUT,
+    show_default=True,
     help="Where results go. Nothing in it is overwritten.",
 )
 threshold_option = click.option(
@@ -54,4 +61,6 @@ def open_detector(options: dict[str, Any]) -> "Detector":
 
 
 def announce(detector: "Detector") -> None:
-    note(f"{detector.engine.model.path.name} ({detector.description.family}) on {detector.provider}")
+    note(
+        f"{detector.engine.model.path.name} ({detector.description.family}) on {detector.provider}"
+    )

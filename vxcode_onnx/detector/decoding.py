@@ -41,10 +41,18 @@ class Decoder:
         if any(np.isnan(output).any() for output in outputs) or np.isnan(proposals.boxes).any():
             raise VxcodeError("the model outputs NaN for this image")
         for values in (proposals.probabilities, proposals.objectness):
-            if values is not None and values.size and not 0 <= values.min() <= values.max() <= 1.001:
+            if (
+                values is not None
+                and values.size
+                and not 0 <= values.min() <= values.max() <= 1.001
+            ):
                 raise self._misfit(
                     f"scores run from {values.min():.3g} to {values.max():.3g}, not from 0 to 1"
                 )
+        best = proposals.scores().max(axis=1, initial=0)
+        has_area = np.prod(proposals.boxes[:, 2:] - proposals.boxes[:, :2], axis=1) > 0
+        if (best >= 0.5).any() and has_area[best >= 0.5].mean() < 0.5:
+            raise self._misfit("its confident boxes are empty or lie outside the image")
         columns, names = proposals.probabilities.shape[1], len(self._description.labels)
         if names and names not in (columns, columns - (proposals.background == columns - 1)):
             raise self._misfit(f"it has {names} labels for {columns} class columns")

@@ -65,7 +65,9 @@ class Detector:
     def propose(self, image: ImageLike) -> Proposals:
         """Everything that the model outputs, before NMS and before any threshold."""
         frame = self.frame(as_pixels(image))
-        outputs = self.engine.run(self.tensor(frame.pixels, frame), {}, self._input.layout == "nhwc")
+        outputs = self.engine.run(
+            self.tensor(frame.pixels, frame), {}, self._input.layout == "nhwc"
+        )
         proposals = self.decoder.decode(outputs, frame)
         self.decoder.check(outputs, proposals)
         return proposals

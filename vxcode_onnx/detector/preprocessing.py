@@ -34,7 +34,9 @@ def fit_to_graph(spec: Input, tensor: TensorSpec, size: int | None) -> Input:
     """Settle the input's size, from the graph, the user's `size` and the description in turn."""
     channels_at, height_at, width_at = (3, 1, 2) if spec.layout == "nhwc" else (1, 2, 3)
     if len(tensor.shape) != 4 or tensor.shape[channels_at] not in (3, None):
-        raise VxcodeError(f"expected a 3-channel {spec.layout} image input, but the model has {tensor}")
+        raise VxcodeError(
+            f"expected a 3-channel {spec.layout} image input, but the model has {tensor}"
+        )
     if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
         raise VxcodeError(f"size must be from {MIN_SIZE} to {MAX_SIZE}, got {size}")
     width, height = tensor.shape[width_at], tensor.shape[height_at]

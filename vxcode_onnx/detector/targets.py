@@ -24,7 +24,9 @@ def choose_targets(
         raise VxcodeError(f"no detection scores {threshold} or more; try a lower --threshold")
     for index in indices:
         if not 0 <= index < len(detections):
-            raise VxcodeError(f"there is no detection {index}: they run from 0 to {len(detections) - 1}")
+            raise VxcodeError(
+                f"there is no detection {index}: they run from 0 to {len(detections) - 1}"
+            )
     if indices:
         return {index: detections[index] for index in indices}
     matching = [

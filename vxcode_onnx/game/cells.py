@@ -44,7 +44,9 @@ class Board:
         self._known: OrderedDict[CellSet, Floats] = OrderedDict()
         self._guessed: dict[CellSet, Floats] = {}
 
-    def outcomes(self, visible: Sequence[CellSet], target: int, ahead: Iterable[CellSet] = ()) -> Floats:
+    def outcomes(
+        self, visible: Sequence[CellSet], target: int, ahead: Iterable[CellSet] = ()
+    ) -> Floats:
         """(sets, 3): the reward, and the best match's IoU and class score.
 
         `ahead` guesses at the next sets. They take the slots of a batch that would be padding.

@@ -22,7 +22,9 @@ class Grid:
     def __post_init__(self) -> None:
         if self.d > min(self.size_wh):
             width, height = self.size_wh
-            raise VxcodeError(f"grid {self.d} is too fine for an image resized to {width} × {height}")
+            raise VxcodeError(
+                f"grid {self.d} is too fine for an image resized to {width} × {height}"
+            )
 
     @property
     def cells(self) -> range:
@@ -70,7 +72,7 @@ class Grid:
 
 
 def relative(box: Box, image_wh: tuple[int, int]) -> Floats:
-    return np.array(box, np.float64) / np.tile(image_wh, 2)
+    return np.asarray(np.divide(box, np.tile(image_wh, 2)))
 
 
 def divisions_for(box: Floats) -> int:

@@ -66,8 +66,12 @@ class Reward:
         if callable(self.kind):
             reward = float(self.kind(proposals, target))
         if not np.isfinite(reward):
-            raise VxcodeError("the reward is not a number: the model outputs NaN for a masked image")
-        return reward, iou, score
+            raise VxcodeError(
+                "the reward is not a number: the model outputs NaN for a masked image"
+            )
+        if not 0 <= reward <= 1.001:
+            raise VxcodeError(f"a reward must be from 0 to 1, got {reward:.4g}")
+        return min(reward, 1.0), iou, score
 
     @staticmethod
     def _custom_overlaps(overlap: Overlap, box: Floats, proposals: Proposals) -> Floats:

@@ -148,4 +148,4 @@ def _result_folder(path: Path) -> Path:
 def _cell_of_each_pixel(edges: Ints, size: int) -> Ints:
     """`edges` are in the resized image, `size` in the user's."""
     centres = (np.arange(size) + 0.5) * edges[-1] / size
-    return np.searchsorted(edges, centres, side="right") - 1
+    return np.asarray(np.searchsorted(edges, centres, side="right") - 1)

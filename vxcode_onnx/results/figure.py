@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
 import numpy as np
@@ -15,7 +15,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from vxcode_onnx.arrays import Pixels
+from vxcode_onnx.arrays import Floats, Pixels
 from vxcode_onnx.detector.detections import Box, Detection
 from vxcode_onnx.game.grid import Grid
 from vxcode_onnx.images import preview
@@ -33,7 +33,9 @@ def draw_explanation(explanation: "Explanation") -> Figure:
     figure = Figure(figsize=(13, 6), dpi=110)
     _draw_heat(figure.add_axes((0.015, 0.08, 0.52, 0.78)), explanation)
     _draw_curve(figure.add_axes((0.66, 0.16, 0.325, 0.70)), explanation)
-    bar = figure.colorbar(ScalarMappable(cmap=_HEAT), cax=figure.add_axes((0.545, 0.16, 0.012, 0.7)))
+    bar = figure.colorbar(
+        ScalarMappable(cmap=_HEAT), cax=figure.add_axes((0.545, 0.16, 0.012, 0.7))
+    )
     bar.set_label("heat")
     title = f"Why this {_shorten(explanation.label)} ({explanation.score:.2f})?"
     figure.text(0.015, 0.94, title, size=17, weight="bold", parse_math=False)
@@ -96,8 +98,8 @@ def _numbered_cells(explanation: "Explanation") -> int:
     return int(np.clip(np.argmax(gains >= 0.9 * gains.max()), 1, _MAX_NUMBERED))
 
 
-def _gains(explanation: "Explanation") -> np.ndarray:
-    changes = np.array(explanation.rewards) - explanation.rewards[0]
+def _gains(explanation: "Explanation") -> Floats:
+    changes: Floats = np.array(explanation.rewards) - explanation.rewards[0]
     return changes if explanation.mode == "insertion" else -changes
 
 
@@ -130,7 +132,12 @@ def _draw_heat(axes: Axes, explanation: "Explanation") -> None:
     legend = [Patch(fill=False, edgecolor=_BOX_COLOUR, lw=2, label="the detection")]
     untested = list(np.delete(corners, order, axis=0))
     if untested:
-        style = {"facecolor": (0, 0, 0, 0.3), "edgecolor": (1, 1, 1, 0.3), "hatch": "//", "lw": 0}
+        style: dict[str, Any] = {
+            "facecolor": (0, 0, 0, 0.3),
+            "edgecolor": (1, 1, 1, 0.3),
+            "hatch": "//",
+            "lw": 0,
+        }
         axes.add_collection(PolyCollection(untested, antialiased=False, **style))
         label = "untested or not yet ordered" if explanation.partial else "untested"
         legend.append(Patch(facecolor="#666", edgecolor="white", hatch="///", label=label))

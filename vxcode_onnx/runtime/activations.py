@@ -60,7 +60,7 @@ class Activations:
                 pixels = np.zeros((1, 1, 1, 1), cached.dtype)  # broadcast, to spare the memory
             else:
                 pixels = np.zeros((planes, bottom - top, right - left, depth), cached.dtype)
-                _copy_halo(as_bytes(pixels), as_bytes(cached), top, left, *changed, border)
+                _copy_halo(as_bytes(pixels), as_bytes(cached), top, left, tuple(changed), border)
             if spec.channels_last:
                 place = [0, above, before, 0, 0, below, after, 0]
             else:
@@ -111,14 +111,12 @@ def _copy_halo(
     cached: Array,
     top: int,
     left: int,
-    hole_top: int,
-    hole_bottom: int,
-    hole_left: int,
-    hole_right: int,
+    hole: tuple[int, ...],
     border: Array,
 ) -> None:
     """Fill `halo` from the cache, or with `border` beyond its edge, leaving the hole as it is."""
     planes, rows, columns, depth = halo.shape
+    hole_top, hole_bottom, hole_left, hole_right = hole
     _, height, width, _ = cached.shape
     target, source = halo.reshape(-1), cached.reshape(-1)
     right = left + columns

@@ -116,15 +116,21 @@ def _sliding(node: ir.Node, layout: Layout) -> Footprint | None:
         "SAME_LOWER": [(overhang + 1) // 2 for overhang in overhangs],
     }.get(attribute(node, "auto_pad"), attribute(node, "pads", (0, 0))[:2])
 
+    if attribute(node, "ceil_mode", 0) and any(
+        overhang - pad >= extent
+        for overhang, pad, extent in zip(overhangs, pads, extents, strict=True)
+    ):
+        return None  # the inferred shape counts a last window that the kernel drops
+
     border = 0.0
     if node.op_type.endswith("MaxPool"):
         border = -np.inf
     elif node.op_type == "QLinearConv":
         border = float(np.asarray(constant_input(node, 2)).item())
     elif node.op_type == "AveragePool" and (any(overhangs) or any(pads)):
-        # Otherwise the divisor changes at the edge.
-        if not attribute(node, "count_include_pad", 0) or attribute(node, "ceil_mode", 0):
-            return None
+        counts_border = attribute(node, "count_include_pad") and not attribute(node, "ceil_mode")
+        if not counts_border:
+            return None  # its divisor changes at the edge
     return Footprint(
         Layout.BLOCKED if node.domain == BLOCKED else layout,
         tuple(map(Reach, extents, strides, pads)),
@@ -194,7 +200,9 @@ def _enlarge(node: ir.Node, layout: Layout) -> Footprint | None:
 
 def _space_to_depth(node: ir.Node, layout: Layout) -> Footprint | None:
     block = attribute(node, "blocksize")
-    return Footprint(layout, (Reach(block, block),) * 2) if layout is Layout.CHANNELS_FIRST else None
+    return (
+        Footprint(layout, (Reach(block, block),) * 2) if layout is Layout.CHANNELS_FIRST else None
+    )
 
 
 def _change_layout(node: ir.Node, layout: Layout) -> Footprint | None:

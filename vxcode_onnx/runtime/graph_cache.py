@@ -15,13 +15,15 @@ from vxcode_onnx.runtime.model import Model
 from vxcode_onnx.runtime.variants import Variants
 
 MAX_BYTES = 4 * 2**30
+_LISTING = "files.txt"
 
 
 def compiled_folder(model: Model, variants: Variants, threads: int, cache: Path) -> Path:
     """Compile the model for this input shape, unless an earlier run has."""
     key = (model.digest, variants.signature, _toolchain())
     folder = cache / "graphs" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    if not folder.is_dir():
+    if not _is_intact(folder):
+        shutil.rmtree(folder, ignore_errors=True)
         # Imported late: a warm start needs neither `onnx` nor the graph tools.
         from vxcode_onnx.runtime.compiler import compile_model
 
@@ -29,13 +31,27 @@ def compiled_folder(model: Model, variants: Variants, threads: int, cache: Path)
             with staged(folder) as scratch:
                 scratch.mkdir()
                 compile_model(model, variants, scratch, threads)
+                (scratch / _LISTING).write_text(_listing(scratch))
         except OSError:
-            if not folder.is_dir():  # otherwise another process got there first
+            if not _is_intact(folder):  # otherwise another process got there first
                 raise
         _evict(keep=folder)
     with contextlib.suppress(OSError):
         os.utime(folder)
     return folder
+
+
+def _listing(folder: Path) -> str:
+    files = sorted(file for file in folder.iterdir() if file.name != _LISTING)
+    return "".join(f"{file.name} {file.stat().st_size}\n" for file in files)
+
+
+def _is_intact(folder: Path) -> bool:
+    """Cache cleaners and power cuts remove or truncate single files."""
+    try:
+        return (folder / _LISTING).read_text() == _listing(folder)
+    except OSError:
+        return False
 
 
 @functools.cache

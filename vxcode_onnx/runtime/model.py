@@ -42,6 +42,7 @@ def tensor_spec(argument: Any) -> TensorSpec | None:
 
 class Model:
     def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
+        self._given_path = os.fspath(path)
         self.path = Path(path).absolute()
         self._session = self._open(threads)
         self.inputs = self._specs(self._session.get_inputs())
@@ -98,9 +99,9 @@ class Model:
         except OSError as error:
             reason = error.strerror or one_line(error)
         except Exception as error:
-            is_garbled = "INVALID_PROTOBUF" in str(error) or "does not have a graph" in str(error)
+            is_garbled = "INVALID_PROTOBUF" in str(error) or "No graph was found" in str(error)
             reason = "not an ONNX file, or a truncated one" if is_garbled else one_line(error)
-        raise VxcodeError(f"cannot load model {str(self.path)!r}: {reason}")
+        raise VxcodeError(f"cannot load model {self._given_path!r}: {reason}")
 
     def _specs(self, arguments: list[Any]) -> list[TensorSpec]:
         specs = []

@@ -86,7 +86,9 @@ class _TrunkWriter:
             node.attributes[edited.name] = edited
         for index, array in found.constants.items():
             if index < len(node.inputs):
-                node.replace_input_with(index, None if array is None else self._build.constant(array))
+                node.replace_input_with(
+                    index, None if array is None else self._build.constant(array)
+                )
 
     def _paste(self, window: ir.Value, halo: Halo) -> ir.Value:
         """The window inside its halo. The halo has zeros there, so adding is exact."""

@@ -39,7 +39,9 @@ def _fuse_attention(softmax: ir.Node, build: Builder) -> None:
     mix = sole_consumer(softmax.outputs[0], "MatMul")
     scores, scale = _unscale(softmax.inputs[0])
     product = scores.producer() if scores else None
-    if not (mix and product and product.op_type == "MatMul" and mix.inputs[0] is softmax.outputs[0]):
+    if not (
+        mix and product and product.op_type == "MatMul" and mix.inputs[0] is softmax.outputs[0]
+    ):
         return
     if attribute(softmax, "axis") not in (-1, 3):
         return
@@ -54,7 +56,8 @@ def _fuse_attention(softmax: ir.Node, build: Builder) -> None:
     flat = [
         # ONNX Runtime cancels these transposes against the model's own.
         build.reshape(
-            build.op("Transpose", value, perm=np.argsort(order).tolist()), [batch, -1, heads * depth]
+            build.op("Transpose", value, perm=np.argsort(order).tolist()),
+            [batch, -1, heads * depth],
         )
         for value, order in parts
     ]

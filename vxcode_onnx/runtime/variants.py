@@ -56,7 +56,9 @@ class Variants:
         """The model's input under `mask`, or the part of it inside `rect`."""
         top, bottom, left, right = rect or self.whole
         rows, columns = slice(top, bottom), slice(left, right)
-        crop = self.shown[:, rows, columns] if self.channels_last else self.shown[..., rows, columns]
+        crop = (
+            self.shown[:, rows, columns] if self.channels_last else self.shown[..., rows, columns]
+        )
         patch = crop.copy()
         _hide_tiles(
             as_bytes(self._planes(patch)),
@@ -113,7 +115,13 @@ def copy_run(target: Array, target_start: int, source: Array, source_start: int,
 
 @kernel
 def _hide_tiles(
-    patch: Array, hidden: Array, mask: Mask, row_edges: Ints, column_edges: Ints, top: int, left: int
+    patch: Array,
+    hidden: Array,
+    mask: Mask,
+    row_edges: Ints,
+    column_edges: Ints,
+    top: int,
+    left: int,
 ) -> None:
     planes, height, width, depth = patch.shape
     _, full_height, full_width, _ = hidden.shape
@@ -121,7 +129,10 @@ def _hide_tiles(
     for row in range(mask.shape[0]):
         first, last = max(row_edges[row], top), min(row_edges[row + 1], top + height)
         for column in range(mask.shape[1]):
-            start, stop = max(column_edges[column], left), min(column_edges[column + 1], left + width)
+            start, stop = (
+                max(column_edges[column], left),
+                min(column_edges[column + 1], left + width),
+            )
             if mask[row, column] or start >= stop:
                 continue
             for plane in range(planes):

@@ -1,5 +1,6 @@
 """Seed, prune, and finish from both ends. docs/method.md says why each phase is there."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -37,6 +38,7 @@ _PLATEAU = 0.3  # the share of the curve for which a chain's last gain is expect
 _RESTORED = 0.8  # of the whole image's gain
 _COMPLETE = 0.98
 _SAG = 0.03
+_TELLING = 0.25  # a gain that marks a block as worth testing cell by cell
 
 
 @dataclass(frozen=True)
@@ -87,17 +89,19 @@ class _Run:
     def find_first_cells(self) -> None:
         """Find a short chain to a high gain."""
         self.ledger.gain(0)
-        # One deleted cell often hurts a detection. One inserted cell rarely makes one.
         is_generous = self._effort > 1.5
-        start = 0 if self._game.inserts else self._extend(0)
-        seed = self._seed(start)
-        self._prune(self._seed(start) if self._add_far_cells() else seed)
-        if is_generous:
-            self._prune(self._seed(self._extend(0) if self._game.inserts else 0))
-        elif self._game.inserts:
-            return
-        elif self.ledger.gain(self.result) < _COMPLETE:
-            self._prune(self._seed(0))  # greedy steps can strand; this seed owes them nothing
+        if self._game.inserts:
+            # One inserted cell rarely makes a detection, so greedy steps would start blind.
+            seed = self._seed(0)
+            self._prune(self._seed(0) if self._add_far_cells() else seed)
+            if not is_generous:
+                return
+            self._prune(self._seed(self._extend(0)))
+        else:
+            self._add_far_cells()
+            self._prune(self._seed(self._delete_greedily()))
+            if is_generous or self.ledger.gain(self.result) < _COMPLETE:
+                self._prune(self._seed(0))  # greedy steps can strand; this seed owes them nothing
         for _ in range(1 + 2 * is_generous):
             self._pruned.add(self.result)
             self._prune(self._seed(self._extend(self.result)))
@@ -122,7 +126,11 @@ class _Run:
             self.result, peak = forward.at, max(peak, forward.gain)
         if left <= 0:
             return
-        walk, other, taken = self._walk(self._candidates, self._habits.finishing, adds=False), forward, 0
+        walk, other, taken = (
+            self._walk(self._candidates, self._habits.finishing, adds=False),
+            forward,
+            0,
+        )
         walk.learn_from(other)
         while left := (between := walk.at ^ other.at).bit_count():
             if taken >= leg and walk.gain < other.gain - _SAG:
@@ -171,23 +179,45 @@ class _Run:
             self.result = max(self.result, walk.at, key=self.ledger.gain)
         return walk.at
 
+    def _delete_greedily(self) -> CellSet:
+        """Extend from nothing, having screened the cells off the box, 2 × 2 at a time."""
+        d, closeness = self._search.grid.d, self._closeness
+        blocks: defaultdict[tuple[int, int], CellSet] = defaultdict(int)
+        for cell in members(self._candidates):
+            if closeness[cell] < 1:
+                blocks[cell // d // 2, cell % d // 2] |= 1 << cell
+        sets = list(blocks.values()) if len(blocks) <= self._spare_for_start // 2 else []
+        self._closeness = closeness.copy()
+        for block, gain in zip(sets, self.ledger.gains(sets), strict=True):
+            if gain >= self.ledger.gain(0) + _TELLING:
+                self._closeness[members(block)] = 1
+        end = self._extend(0)
+        # Once the detection is gone all cells tie. Those that could remove it alone go first.
+        alone = [self.ledger.known.get(1 << cell, 0) for cell in range(d * d)]
+        self._closeness = np.maximum(closeness, alone)
+        return end
+
     def _add_far_cells(self) -> bool:
-        """Where no set of near cells restores the detection, look beyond the reach."""
+        """Look beyond the reach, if the detection doesn't survive on the near cells."""
         ledger, near, everything = self.ledger, self._candidates, self._game.everything
-        if not self._search.look_far or near == everything or max(ledger.known.values()) >= _RESTORED:
+        far, d = everything ^ near, self._search.grid.d
+        if not (self._search.look_far and far) or max(ledger.known.values()) >= _RESTORED:
             return False
-        cost = most_passes(self._search.grid.d)
         if self._search.budget is None:
-            self._budget += cost
-        if self._spare(self._length) < cost + 2:
+            self._budget += most_passes(d)
+        if self._spare(self._length) < most_passes(d) + 2:
             return False
-        ledger.gain(near)
-        if max(ledger.known.values()) >= _RESTORED * ledger.gain(everything):
-            return False
-        far = find_far_cells(ledger, near, self._search.grid.d)
-        self._candidates |= far
-        self._closeness[members(far)], self._radius[members(far)] = 1, -1
-        return far != 0
+        if self._game.inserts:
+            ledger.gain(near)
+            is_needed = max(ledger.known.values()) < _RESTORED * ledger.gain(everything)
+        else:
+            is_needed = ledger.gain(far) >= ledger.gain(0) + _RESTORED * (1 - ledger.gain(0))
+        found = (
+            find_far_cells(ledger, near if self._game.inserts else 0, far, d) if is_needed else 0
+        )
+        self._candidates |= found
+        self._closeness[members(found)], self._radius[members(found)] = 1, -1
+        return found != 0
 
     def _best_start(self) -> CellSet:
         """The chain that is best if its gain holds for a good while."""

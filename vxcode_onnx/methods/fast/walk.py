@@ -59,7 +59,9 @@ class Walk:
         luck = self._temper.boldness * spread
         hopes = _from_log_odds(_to_log_odds(self.gain) + self._effect[cells] + luck)
         ranks = np.argsort(-hopes, kind="stable")
-        hope: dict[int, float] = dict(zip(cells[ranks].tolist(), hopes[ranks], strict=True))
+        hope: dict[int, float] = dict(
+            zip(cells[ranks].tolist(), np.minimum(hopes[ranks], 1), strict=True)
+        )
 
         def known() -> dict[int, float]:
             flipped = ((cell, self.at ^ 1 << cell) for cell in hope)
@@ -110,4 +112,4 @@ def _to_log_odds(gain: float) -> float:
 
 
 def _from_log_odds(log_odds: Floats) -> Floats:
-    return (1 + 2 * _MARGIN) * (1 + np.tanh(log_odds / 2)) / 2 - _MARGIN
+    return np.asarray((1 + 2 * _MARGIN) * (1 + np.tanh(log_odds / 2)) / 2 - _MARGIN)

@@ -1,0 +1,34 @@
+"""Print the tables of docs/performance.md. Start it again, and it goes on where it stopped."""
+
+import click
+import faithfulness
+import speed
+
+
+@click.command(help=__doc__)
+@click.argument("sections", nargs=-1)
+@click.option("--device", default="cpu", show_default=True)
+@click.option(
+    "--exact-seconds",
+    default=60.0,
+    show_default=True,
+    help="Exact searches that would take longer are timed as passes × one pass.",
+)
+def main(sections: tuple[str, ...], device: str, exact_seconds: float) -> None:
+    available = {
+        "passes": lambda: speed.passes(device),
+        "start-up": lambda: speed.start_up(device),
+        "explanations": lambda: speed.explanations(device, exact_seconds),
+        "overhead": lambda: speed.overhead(device),
+        "held-out": lambda: faithfulness.held_out(device),
+        "growth": lambda: faithfulness.growth(device),
+        "budgets": lambda: faithfulness.budgets(device),
+    }
+    if set(sections) - set(available):
+        raise click.UsageError(f"the sections are {', '.join(available)}")
+    for name in sections or available:
+        print(available[name](), flush=True)
+
+
+if __name__ == "__main__":
+    main()
