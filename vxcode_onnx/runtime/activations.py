@@ -1,6 +1,7 @@
 """The trunk's feature maps for one image, and recomputing a window of them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,16 @@ class Change:
     results: list[Array]  # each feature map's new window, once computed
 
 
+class SplitSessions(NamedTuple):
+    trunk: Session  # on windows
+    fill: Session  # the trunk on a whole image
+    head: Session
+
+
 class Activations:
-    def __init__(self, plan: Plan, trunk: Session, head: Session) -> None:
+    def __init__(self, plan: Plan, sessions: SplitSessions) -> None:
         self.plan = plan
-        self._trunk, self._head = trunk, head
+        self._trunk, self._fill, self._head = sessions
         self._specs = plan.layers.feature_maps
         self._maps = [np.empty(spec.planes, spec.dtype) for spec in self._specs]
         self._trunk_outputs = [spec.name for spec in self._specs[1:]]
@@ -34,16 +41,14 @@ class Activations:
             for i, halo in enumerate(plan.layers.halos)
         ]
 
-    def fill(self, tensor: Array, whole: Rect) -> None:
+    def fill(self, tensor: Array) -> None:
         """Compute every feature map, straight into the cache."""
         self._maps[0][...] = tensor.reshape(self._maps[0].shape)
-        feeds = self.prepare(tensor, whole).feeds
-        binding = self._trunk.io_binding()
-        for name, array in feeds.items():
-            binding.bind_cpu_input(name, array)
+        binding = self._fill.io_binding()
+        binding.bind_cpu_input(self._specs[0].name, tensor)
         for spec, cached in zip(self._specs[1:], self._maps[1:], strict=True):
             binding.bind_output(spec.name, "cpu", 0, cached.dtype, spec.shape, cached.ctypes.data)
-        self._trunk.run_with_iobinding(binding)
+        self._fill.run_with_iobinding(binding)
 
     def prepare(self, patch: Array, rect: Rect) -> Change:
         """Copy out of the cache all that the trunk reads around `patch`."""
@@ -51,16 +56,13 @@ class Activations:
         feeds = {self._specs[0].name: patch}
         for halo, pixels_name, place_name, border in self._halos:
             spec, cached = self._specs[halo.feature_map], self._maps[halo.feature_map]
-            planes, height, width, depth = spec.planes
+            planes, _, _, depth = spec.planes
             needed, changed = windows[halo.window], windows[spec.window]
             top, bottom, left, right = needed
             above, below = changed[0] - top, bottom - changed[1]
             before, after = changed[2] - left, right - changed[3]
-            if halo.border == 0 and changed == [0, height, 0, width]:
-                pixels = np.zeros((1, 1, 1, 1), cached.dtype)  # broadcast, to spare the memory
-            else:
-                pixels = np.zeros((planes, bottom - top, right - left, depth), cached.dtype)
-                _copy_halo(as_bytes(pixels), as_bytes(cached), top, left, tuple(changed), border)
+            pixels = np.zeros((planes, bottom - top, right - left, depth), cached.dtype)
+            _copy_halo(as_bytes(pixels), as_bytes(cached), top, left, tuple(changed), border)
             if spec.channels_last:
                 place = [0, above, before, 0, 0, below, after, 0]
             else:

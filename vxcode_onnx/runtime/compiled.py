@@ -7,7 +7,7 @@ import msgspec
 import onnxruntime as ort
 
 from vxcode_onnx.arrays import Array
-from vxcode_onnx.runtime.activations import Activations
+from vxcode_onnx.runtime.activations import Activations, SplitSessions
 from vxcode_onnx.runtime.devices import Session, open_session, session_options
 from vxcode_onnx.runtime.model import Outputs
 from vxcode_onnx.runtime.plan import Plan
@@ -38,7 +38,7 @@ class Compiled:
 
     def passes(self, variants: Variants, windows: bool = True) -> Passes:
         if windows and self.manifest.windowed_work is not None:
-            return WindowedPasses(self.activations(), self._windowed[3], variants)
+            return WindowedPasses(self.activations(), self._windowed[2], variants)
         session, streams = self._whole
 
         def forward(tensor: Array) -> Outputs:
@@ -48,7 +48,7 @@ class Compiled:
         return WholePasses(forward, streams, variants)
 
     def activations(self) -> Activations:
-        return Activations(*self._windowed[:3])
+        return Activations(*self._windowed[:2])
 
     @functools.cached_property
     def _whole(self) -> tuple[Session, Streams]:
@@ -56,16 +56,20 @@ class Compiled:
         return self._open("whole.onnx", threads), streams
 
     @functools.cached_property
-    def _windowed(self) -> tuple[Plan, Session, Session, Streams]:
+    def _windowed(self) -> tuple[Plan, SplitSessions, Streams]:
         threads, streams = self._share_cores(self.manifest.windowed_work or 0)
-        trunk = self._open("trunk.onnx", threads, steady_shapes=False)
-        return Plan.load(self._folder), trunk, self._open("head.onnx", threads), streams
+        sessions = SplitSessions(
+            self._open("trunk.onnx", threads, plan_memory=False),
+            self._open("fill.onnx", threads, plan_memory=False),
+            self._open("head.onnx", threads),
+        )
+        return Plan.load(self._folder), sessions, streams
 
     def _share_cores(self, work: float) -> tuple[int, Streams]:
         return (1, Streams(self._threads)) if work < _SMALL_PASS else (self._threads, Streams(1))
 
-    def _open(self, name: str, threads: int, steady_shapes: bool = True) -> Session:
+    def _open(self, name: str, threads: int, plan_memory: bool = True) -> Session:
         options = session_options(threads)
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL  # done
-        options.enable_mem_pattern = steady_shapes  # one pattern is kept for every shape seen
+        options.enable_mem_pattern = plan_memory  # costs a block for every shape seen
         return open_session(self._folder / name, options)

@@ -76,7 +76,7 @@ def _check_windows(compiled: Compiled, variants: Variants, expected: Outputs) ->
     _check(actual, expected)
     # A head with NMS may output next to nothing, so check what it is fed too.
     pasted = activations.copy_frontier()
-    activations.fill(probe.render(masks[-1]), probe.whole)
+    activations.fill(probe.render(masks[-1]))
     _check(pasted, activations.copy_frontier())
 
 

@@ -1,10 +1,11 @@
 """A user's ONNX file, as it is: its signature, its identity, and plain passes."""
 
-import functools
 import hashlib
 import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -44,7 +45,9 @@ class Model:
     def __init__(self, path: str | os.PathLike[str], threads: int = 0) -> None:
         self._given_path = os.fspath(path)
         self.path = Path(path).absolute()
-        self._session = self._open(threads)
+        with ThreadPoolExecutor(1) as pool:  # loading leaves a core idle
+            self._digest = pool.submit(self._hash)
+            self._session = self._open(threads)
         self.inputs = self._specs(self._session.get_inputs())
         if not self.inputs:
             raise VxcodeError(f"model {self.path.name!r} has no input")
@@ -70,16 +73,19 @@ class Model:
             ) from None
         return one_image(outputs, 0, copies)
 
-    @functools.cached_property
+    @property
     def digest(self) -> str:
         """SHA-256 of the file and of the side files that hold its weights."""
-        content = self.path.read_bytes()
-        digest = hashlib.sha256(content)
-        # Parsing is slow, and external tensors always have this key and its length byte.
-        if b"\x08location" in content:
-            for name in self._side_files():
-                with (self.path.parent / name).open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
+        return self._digest.result()
+
+    def _hash(self) -> str:
+        with self.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+            digest = hashlib.sha256(content)
+            # Parsing is slow, and an external tensor always has this key, after its length.
+            has_side_files = content.find(b"\x08location") >= 0
+        for name in self._side_files() if has_side_files else ():
+            with (self.path.parent / name).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
     def _side_files(self) -> list[str]:

@@ -16,7 +16,7 @@ from vxcode_onnx.runtime.tracing import Spans, Trunk, same_spans, work
 
 
 def split(model: ir.Model, trunk: Trunk, folder: Path) -> Plan:
-    """Write `trunk.onnx` and `head.onnx` beside the model's weights. Uses `model` up."""
+    """Write the head, and the trunk for windows and for a whole image. Uses `model` up."""
     head_nodes = [node for node in model.graph if node not in trunk.footprints]
     head_work = sum(map(work, head_nodes))
     frontier = [
@@ -26,6 +26,7 @@ def split(model: ir.Model, trunk: Trunk, folder: Path) -> Plan:
     ]
     ir.save(_head(model, frontier), folder / "head.onnx")
 
+    unwindowed = model.clone()
     writer = _TrunkWriter(model.graph, trunk, frontier)
     for node, found in trunk.footprints.items():
         writer.move_to_windows(node, found)
@@ -34,6 +35,9 @@ def split(model: ir.Model, trunk: Trunk, folder: Path) -> Plan:
         value.shape = None
     keep_only(model, list(writer.kept)[1:])
     ir.save(model, folder / "trunk.onnx")
+    values = ir.convenience.create_value_mapping(unwindowed.graph, include_subgraphs=False)
+    keep_only(unwindowed, [values[kept.name] for kept in writer.feature_maps[1:]])
+    ir.save(unwindowed, folder / "fill.onnx")
 
     rows, columns = (np.stack(axis) for axis in zip(*writer.windows, strict=True))
     layers = Layers(writer.feature_maps, writer.halos, head_work)

@@ -94,8 +94,6 @@ def _reached_by(span: Ints, reach: Reach, size: int) -> Ints:
     # A stride can skip the change altogether; recompute a pixel rather than run on nothing.
     ends[1:] = np.maximum(ends[1:], starts[:-1] + repeat)
     ends = np.clip(ends, repeat, size)
-    # A change to the whole input fills the whole map, parts that only see padding included.
-    starts[0], ends[-1] = 0, size
     return np.stack([starts, ends])
 
 

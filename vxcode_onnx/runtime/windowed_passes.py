@@ -77,7 +77,7 @@ class WindowedPasses:
         """Commit the windows that lead to `mask`. With `spare`, return the last one instead."""
         pieces = None if self._cached is None else self._pieces(mask != self._cached)
         if self._cached is None or pieces is None:
-            self._activations.fill(self._variants.render(mask), self._variants.whole)
+            self._activations.fill(self._variants.render(mask))
             self._cached = mask
             self._probes.clear()
             return None

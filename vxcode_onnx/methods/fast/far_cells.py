@@ -37,7 +37,7 @@ def find_far_cells(ledger: Ledger, start: CellSet, far: CellSet, d: int) -> Cell
                 else:
                     missed.append((without - level, quarter))
         blocks = [block for _, block in sorted(missed, key=lambda m: m[0])[:_MOST_BLOCKS]]
-        kept &= cell_set(cell for block in blocks for cell in block.ravel())
+        kept &= cell_set(cell for block in blocks for cell in block.ravel().tolist())
     return kept if ledger.gain(start | kept) >= base + _LEAST_GAIN else 0
 
 
