@@ -96,7 +96,10 @@ def plain(case: Case, device: str, passes: int) -> dict[str, Any]:
 def whole(case: Case, device: str, passes: int) -> dict[str, Any]:
     """Our optimised graph, with windows off."""
     setup = Setup.of(case, open_model(case.model, device="cpu"))
-    without_windows = setup.detector.engine.compiled(setup.variants).passes(setup.variants, False)
+    compiled = setup.detector.engine.compiled(setup.variants)
+    if compiled is None:
+        raise SystemExit("the model could not be optimised")
+    without_windows = compiled.passes(setup.variants, windows=False)
     return _time_search(setup.board(without_windows), setup, passes)
 
 

@@ -1,5 +1,6 @@
 """The Python API, end to end."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -99,6 +100,30 @@ def test_an_interrupt_keeps_what_was_found(toy, search):
     assert (partial.partial, partial.auc, partial.search_auc) == (True, None, None)
     assert (partial.order[0], partial.rewards[:2]) == (53, [1, 0])
     assert len(partial.rewards) == len(partial.order) + 1 < 50
+
+
+def test_an_interrupt_while_pruning_still_gives_an_order(toy):
+    image, calls = scene(), itertools.count()
+
+    def progress(share):
+        if next(calls) == 25:
+            raise KeyboardInterrupt
+
+    with pytest.raises(vx.Interrupted) as interrupt:
+        vx.explain(toy, image, toy.detect(image)[0], progress=progress)
+    [partial] = interrupt.value.explanations
+    assert partial.partial
+    assert set(partial.order) >= OBJECT_CELLS | {53}
+
+
+def test_a_target_from_elsewhere_is_refused(toy, yolox, street):
+    target = toy.detect(scene())[0]
+    with pytest.raises(vx.VxcodeError, match="doesn't detect the target"):
+        vx.explain(toy, scene().repeat(2, axis=0).repeat(2, axis=1), target)
+    with pytest.raises(vx.VxcodeError, match="another model's"):
+        vx.explain(yolox, street[0], target)
+    with pytest.raises(vx.VxcodeError, match="a list of them"):
+        vx.explain_many(toy, scene(), target)
 
 
 def test_the_least_budget_is_named_and_is_enough(toy):

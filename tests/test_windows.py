@@ -6,6 +6,7 @@ import pytest
 
 from random_graphs import LAYERS, RandomGraph
 from vxcode_onnx.runtime import activations, graph_cache
+from vxcode_onnx.runtime.batched_passes import BatchedModel
 from vxcode_onnx.runtime.compiled import Compiled, Manifest
 from vxcode_onnx.runtime.engine import Engine
 from vxcode_onnx.runtime.footprints import Layout
@@ -115,8 +116,27 @@ def test_windows_that_fail_their_check_are_not_used(tmp_path, monkeypatch):
 def test_a_graph_that_cannot_be_optimised_runs_as_it_is(tmp_path, monkeypatch):
     monkeypatch.setattr("vxcode_onnx.runtime.compiler.specialise", lambda *arguments: 1 / 0)
     engine, variants, rng = engine_for(tmp_path, ["same_conv", "pad"])
-    assert not engine.compiled(variants).manifest.is_usable
-    assert_equal_to_plain(engine.passes(variants), engine.model, variants, rng, 3)
+    with pytest.warns(UserWarning, match="plain passes"):
+        assert_equal_to_plain(engine.passes(variants), engine.model, variants, rng, 3)
+
+    monkeypatch.undo()  # the failure isn't remembered
+    engine, *_ = engine_for(tmp_path, ["same_conv", "pad"])
+    assert isinstance(engine.passes(variants), WindowedPasses)
+
+
+def test_weights_behind_links_as_in_a_hugging_face_cache(tmp_path):
+    graph, blobs, snapshot = RandomGraph(6), tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+    path = graph.save(blobs / "model.onnx", ["same_conv", "residual"])
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    for name in ("model.onnx", "weights"):
+        (snapshot / name).symlink_to((blobs / name).rename(blobs / f"hash-of-{name}"))
+    engine = Engine(snapshot / "model.onnx", "cpu", threads=1)
+    variants = random_variants(graph.rng, graph.input_shape)
+    batched = BatchedModel(engine.model, engine.device, False, 1)
+    assert isinstance(engine.passes(variants), WindowedPasses)
+    for passes in (engine.passes(variants), batched.passes(variants)):
+        assert_equal_to_plain(passes, engine.model, variants, graph.rng, 2)
 
 
 def test_the_cache_is_keyed_by_content_side_files_included(tmp_path):

@@ -24,6 +24,8 @@ from vxcode_onnx.settings import MAX_PASSES, MODES, Options, Settings, check_cho
 
 Progress = Callable[[float], None]  # told the estimated share of the work that is done
 
+_RECOGNISED = 0.5  # a detection's reward on its own image is 1
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, with what had been found. The last explanation may be partial."""
@@ -60,7 +62,7 @@ def explain(
     **options: Unpack[Options],
 ) -> Explanation | list[Explanation]:
     """Explain one of `detector.detect(image)`. Mode "both" gives [insertion, deletion]."""
-    explanations = explain_many(detector, image, [target], mode, progress, **options)
+    explanations = explain_many(detector, image, [target], mode, progress, None, **options)
     return explanations if mode == "both" else explanations[0]
 
 
@@ -70,11 +72,17 @@ def explain_many(
     targets: Sequence[Detection],
     mode: str = "both",
     progress: Progress | None = None,
+    on_result: Callable[[Explanation], None] | None = None,
     **options: Unpack[Options],
 ) -> list[Explanation]:
-    """Explain several detections in one image, sharing work: one result a target and mode."""
+    """Explain several detections in one image, sharing work: one result a target and mode.
+
+    `on_result` gets each as soon as it exists, so that a later failure can't lose it.
+    """
+    if isinstance(targets, Detection) or not all(isinstance(t, Detection) for t in targets):
+        raise VxcodeError("explain takes one Detection, and explain_many a list of them")
     check_choice("mode", mode, (*MODES, "both"))
-    run = _Run(detector, as_pixels(image), Settings(**options), progress or (lambda share: None))
+    run = _Run(detector, as_pixels(image), Settings(**options), progress, on_result)
     return run.explain(targets, MODES if mode == "both" else (mode,))
 
 
@@ -95,12 +103,19 @@ class _Job:
 
 class _Run:
     def __init__(
-        self, detector: Detector, pixels: Pixels, settings: Settings, progress: Progress
+        self,
+        detector: Detector,
+        pixels: Pixels,
+        settings: Settings,
+        progress: Progress | None,
+        on_result: Callable[[Explanation], None] | None,
     ) -> None:
         self._clock = time.perf_counter()
         self._detector = detector
         self._settings = settings
-        self._progress = progress
+        self._progress = progress or (lambda share: None)
+        self._on_result = on_result or (lambda result: None)
+        self._proposals = detector.propose(pixels)
         self._frame = detector.frame(pixels)
         self._photo = preview(pixels)
         self._results: dict[int, Explanation] = {}
@@ -123,8 +138,11 @@ class _Run:
 
     def _plan(self, position: int, target: Detection, mode: str) -> _Job:
         settings = self._settings
-        if not isinstance(target, Detection):
-            raise VxcodeError(f"expected one Detection as a target, got a {type(target).__name__}")
+        if Reward()(self._proposals, target)[0] < _RECOGNISED:
+            raise VxcodeError(
+                f"this model doesn't detect the target {target.label!r} in this image; "
+                "explain a detection that came from the same detector and image"
+            )
         box = relative(target.box, self._frame.image_wh)
         grid = Grid(int(settings.grid or divisions_for(box)), self._frame.size_wh)
         candidates = grid.candidates(box, PAPER_REACH if settings.reach is None else settings.reach)
@@ -181,18 +199,18 @@ class _Run:
             job.search.run(game, job.candidates)
             if set(job.candidates) <= set(game.order):
                 auc = image_auc(game, job.grid, job.box)
-        finally:
+        except KeyboardInterrupt:
             if game.order:
-                passes = board.passes - passes_before
-                self._results[job.position] = self._result(job, game, auc, passes)
+                self._deliver(job, game, None, board.passes - passes_before)
+            raise
+        self._deliver(job, game, auc, board.passes - passes_before)
         self._passes_done += expected
         self._progress(self._passes_done / self._passes_expected)
 
-    def _result(self, job: _Job, game: CellGame, auc: float | None, passes: int) -> Explanation:
-        started, self._clock = self._clock, time.perf_counter()
+    def _deliver(self, job: _Job, game: CellGame, auc: float | None, passes: int) -> None:
         rewards, ious, class_scores = game.steps.T
         model = self._detector.engine.model
-        return Explanation(
+        self._results[job.position] = Explanation(
             box=job.target.box,
             class_id=job.target.class_id,
             label=job.target.label,
@@ -209,7 +227,7 @@ class _Run:
             search_auc=None if auc is None else search_auc(rewards),
             partial=auc is None,
             passes=passes,
-            seconds=self._clock - started,
+            seconds=time.perf_counter() - self._clock,
             provider=self._detector.provider,
             image_wh=self._frame.image_wh,
             resized_wh=self._frame.size_wh,
@@ -217,3 +235,5 @@ class _Run:
             model={"file": model.path.name, "sha256": model.digest},
             photo=self._photo,
         )
+        self._on_result(self._results[job.position])
+        self._clock = time.perf_counter()

@@ -90,6 +90,12 @@ def _preprocessing(checkpoint: str) -> dict[str, Any]:
             f"checkpoint {checkpoint!r} has no preprocessor_config.json; save the image processor "
             "that it was trained with beside it (processor.save_pretrained)"
         ) from None
+    if not processor.do_resize or (processor.do_pad and processor.pad_size):
+        # Such a model learns boxes relative to a canvas that we wouldn't give it.
+        raise VxcodeError(
+            f"checkpoint {checkpoint!r} was trained unresized or padded to a fixed size "
+            "(do_resize, pad_size), which the exporter doesn't support"
+        )
     fields: dict[str, Any] = {
         "divide_by": round(1 / processor.rescale_factor, 6) if processor.do_rescale else 1,
         "mean": tuple(processor.image_mean) if processor.do_normalize else (0, 0, 0),

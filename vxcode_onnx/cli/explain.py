@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vxcode_onnx.cli import options
-from vxcode_onnx.cli.terminal import note, progress_bar, say, say_json
+from vxcode_onnx.cli.terminal import interrupts_deferred, note, progress_bar, say, say_json
 from vxcode_onnx.files import check_writable, fresh_path
 from vxcode_onnx.settings import FILLS, MODES, REWARDS, SEARCHES, Settings
 
 if TYPE_CHECKING:
+    from vxcode_onnx.detector.detections import Detection
     from vxcode_onnx.results.explanation import Explanation
 
 
@@ -53,38 +54,53 @@ def explain(image: Path, out: Path, mode: str, as_json: bool, **rest: Any) -> No
     check_writable(out)
 
     from vxcode_onnx.detector.targets import choose_targets
-    from vxcode_onnx.explainer import Interrupted, explain_many
+    from vxcode_onnx.explainer import explain_many
     from vxcode_onnx.images import read_image
 
     pixels = read_image(image)
     detector = options.open_detector(rest)
     started = time.perf_counter()
     targets = choose_targets(detector, pixels, **choice)
-    detection_seconds = time.perf_counter() - started
-
-    was_interrupted = False
+    saver = _Saver(out, image.stem, targets, time.perf_counter() - started)
     try:
         with progress_bar(f"explaining on {detector.provider}") as progress:
-            results = explain_many(detector, pixels, list(targets.values()), mode, progress, **rest)
-    except Interrupted as interrupt:
-        results, was_interrupted = interrupt.explanations, True
-    if results:
-        options.announce(detector)
-        results[0] = dataclasses.replace(results[0], seconds=results[0].seconds + detection_seconds)
+            explain_many(
+                detector, pixels, list(targets.values()), mode, progress, saver.save, **rest
+            )
+    except KeyboardInterrupt:
+        if not saver.saved:
+            note("no cell had been ordered yet, so nothing was saved")
+        raise
+    finally:
+        if saver.saved:
+            options.announce(detector)
+            saver.report(as_json)
 
-    records = []
-    for result in results:
-        index = next(
-            k for k, t in targets.items() if (t.box, t.label) == (result.box, result.label)
-        )
-        folder = result.save(fresh_path(out, [image.stem, str(index), result.label, result.mode]))
-        records.append(result.to_dict() | {"folder": str(folder)})
-        (note if as_json else say)(_summary(index, result))
-        (note if as_json else say)(f"    picture: {folder / 'figure.png'}")
-    if as_json:
-        say_json(records)
-    if was_interrupted:
-        raise click.Abort
+
+@dataclasses.dataclass
+class _Saver:
+    out: Path
+    stem: str
+    targets: "dict[int, Detection]"
+    detection_seconds: float  # counted once, in the first result
+    saved: "list[tuple[int, Explanation, Path]]" = dataclasses.field(default_factory=list)
+
+    def save(self, result: "Explanation") -> None:
+        if not self.saved:
+            result = dataclasses.replace(result, seconds=result.seconds + self.detection_seconds)
+        index = next(k for k, target in self.targets.items() if target.box is result.box)
+        folder = fresh_path(self.out, [self.stem, str(index), result.label, result.mode])
+        with interrupts_deferred():
+            # Saved from a copy, so that the full-size heat map isn't kept.
+            self.saved.append((index, result, dataclasses.replace(result).save(folder)))
+
+    def report(self, as_json: bool) -> None:
+        saved = sorted(self.saved, key=lambda entry: list(self.targets).index(entry[0]))
+        for index, result, folder in saved:
+            (note if as_json else say)(_summary(index, result))
+            (note if as_json else say)(f"    picture: {folder / 'figure.png'}")
+        if as_json:
+            say_json([result.to_dict() | {"folder": str(folder)} for _, result, folder in saved])
 
 
 def _summary(index: int, result: "Explanation") -> str:

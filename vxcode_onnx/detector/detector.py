@@ -1,5 +1,6 @@
 """An ONNX detector: a model, its description and the device that runs it."""
 
+import hashlib
 import os
 
 from vxcode_onnx.arrays import Array, Pixels
@@ -12,6 +13,7 @@ from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.images import ImageLike, as_pixels
 from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.runtime.engine import Engine
+from vxcode_onnx.runtime.model import Outputs
 
 
 class Detector:
@@ -48,6 +50,7 @@ class Detector:
                 f"expected one image input, but the model has {', '.join(map(str, model.inputs))}"
             )
         self._input = fit_to_graph(self.description.input, model.inputs[0], size)
+        self._last_pass: tuple[object, Outputs] | None = None
         self.decoder = Decoder(self.description, model.outputs)
 
     @property
@@ -65,12 +68,18 @@ class Detector:
     def propose(self, image: ImageLike) -> Proposals:
         """Everything that the model outputs, before NMS and before any threshold."""
         frame = self.frame(as_pixels(image))
-        outputs = self.engine.run(
-            self.tensor(frame.pixels, frame), {}, self._input.layout == "nhwc"
-        )
+        outputs = self._run(frame)
         proposals = self.decoder.decode(outputs, frame)
         self.decoder.check(outputs, proposals)
         return proposals
+
+    def _run(self, frame: Frame) -> Outputs:
+        """Explaining a detection checks it against the same pass, so the last one is kept."""
+        key = hashlib.sha256(frame.pixels.tobytes()).digest(), frame.size_wh
+        if self._last_pass is None or self._last_pass[0] != key:
+            tensor = self.tensor(frame.pixels, frame)
+            self._last_pass = key, self.engine.run(tensor, {}, self._input.layout == "nhwc")
+        return [output.copy() for output in self._last_pass[1]]
 
     def frame(self, image: Pixels) -> Frame:
         return make_frame(image, self._input)

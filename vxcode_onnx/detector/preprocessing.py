@@ -37,6 +37,13 @@ def fit_to_graph(spec: Input, tensor: TensorSpec, size: int | None) -> Input:
         raise VxcodeError(
             f"expected a 3-channel {spec.layout} image input, but the model has {tensor}"
         )
+    if tensor.dtype.kind != "f":
+        levels = _levels(spec)
+        if not np.array_equal(levels, levels.astype(tensor.dtype)):
+            raise VxcodeError(
+                f"the model's input is {tensor.dtype}, which can't hold normalised pixels; "
+                "check divide_by, mean and std"
+            )
     if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
         raise VxcodeError(f"size must be from {MIN_SIZE} to {MAX_SIZE}, got {size}")
     width, height = tensor.shape[width_at], tensor.shape[height_at]
@@ -81,10 +88,15 @@ def to_tensor(pixels: Pixels, frame: Frame, spec: Input, tensor: TensorSpec) -> 
     (left, top), (width, height) = frame.offset_xy, frame.size_wh
     canvas = np.full((*frame.input_wh[::-1], 3), spec.pad_value, np.uint8)
     canvas[top : top + height, left : left + width] = pixels
-    levels = (np.arange(256)[:, None] / spec.divide_by - spec.mean) / spec.std
+    levels = _levels(spec)
     channels = (0, 1, 2) if spec.color == "rgb" else (2, 1, 0)
     planes = [levels[:, i].astype(tensor.dtype)[canvas[..., c]] for i, c in enumerate(channels)]
     return np.stack(planes, axis=-1 if spec.layout == "nhwc" else 0)[None]
+
+
+def _levels(spec: Input) -> Array:
+    """(256, 3): what the model sees for each value of each channel."""
+    return np.asarray((np.arange(256)[:, None] / spec.divide_by - spec.mean) / spec.std)
 
 
 def _resized_wh(width: int, height: int, spec: Input) -> tuple[int, int]:

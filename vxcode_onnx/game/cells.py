@@ -10,6 +10,7 @@ from vxcode_onnx.arrays import Array, Floats
 from vxcode_onnx.jit import kernel
 
 CellSet = int  # bit i is cell i
+_REMEMBERED_GUESSES = 64
 _REMEMBERED_SETS = 50_000  # far more than one step of a search; bounds memory on long runs
 
 
@@ -72,7 +73,8 @@ class Board:
         guesses = list(itertools.islice(unknown, -len(new) % self._batch_size))
         scores = self._scorer(map(self._mask, new + guesses))
         yield from zip(new, scores, strict=False)
-        self._guessed = dict(zip(guesses, scores, strict=True))
+        recent = list(self._guessed.items())[-_REMEMBERED_GUESSES:]
+        self._guessed = dict([*recent, *zip(guesses, scores, strict=True)])
 
     def _mask(self, visible: CellSet) -> Array:
         packed = visible.to_bytes((self._d**2 + 7) // 8, "little")

@@ -1,5 +1,6 @@
 """How well a set of proposals reproduces a target. See docs/method.md."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -31,6 +32,7 @@ _FACTORS = {
     "drise": Factors(cosine=True, objectness=True),
     "class": Factors(),  # only to find the proposal, whose probability is then the reward
 }
+_USERS_CODE = threading.RLock()  # passes run side by side, which users' functions needn't expect
 _NONE = np.empty(0, np.float32)
 
 
@@ -42,6 +44,12 @@ class Reward:
 
     def __call__(self, proposals: Proposals, target: Detection) -> tuple[float, float, float]:
         """The reward, and the IoU and class score of the proposal that matches best."""
+        classes = proposals.probabilities.shape[1]
+        if len(target.probabilities) != classes or not 0 <= target.class_id < classes:
+            raise VxcodeError(
+                f"the target is another model's: it has {len(target.probabilities)} class "
+                f"probabilities, and this model gives {classes}"
+            )
         box = np.array(target.box, np.float32)
         ious = box_iou(box, proposals.boxes)
         objectness = _NONE if proposals.objectness is None else proposals.objectness
@@ -64,7 +72,8 @@ class Reward:
             if len(objectness):
                 score *= float(objectness[best])
         if callable(self.kind):
-            reward = float(self.kind(proposals, target))
+            with _USERS_CODE:
+                reward = float(self.kind(proposals, target))
         if not np.isfinite(reward):
             raise VxcodeError(
                 "the reward is not a number: the model outputs NaN for a masked image"
@@ -75,7 +84,8 @@ class Reward:
 
     @staticmethod
     def _custom_overlaps(overlap: Overlap, box: Floats, proposals: Proposals) -> Floats:
-        values = np.array(overlap(box, proposals.boxes), np.float64)
+        with _USERS_CODE:
+            values = np.array(overlap(box, proposals.boxes), np.float64)
         if values.shape != (len(proposals.boxes),):
             raise VxcodeError(
                 f"the overlap function should return shape ({len(proposals.boxes)},), "

@@ -17,7 +17,7 @@ from vxcode_onnx.runtime.model import Model, Outputs, one_image, outputs_agree, 
 from vxcode_onnx.runtime.variants import Mask, Result, Variants
 
 _MAX_BATCH = 16
-_BATCH_PIXELS = 8 * 2**20  # enough to keep a large GPU busy
+_BATCH_PIXELS = 4 * 2**20  # meant to keep a large GPU busy; more would mostly be padding
 
 
 class BatchedModel:

@@ -24,7 +24,6 @@ class Manifest(msgspec.Struct):
     input_name: str
     whole_work: float
     windowed_work: float | None = None  # for a typical cell; None where windows are off
-    is_usable: bool = True  # if not, only the user's own file can be trusted
     reason: str = ""  # why windows are off
 
 

@@ -7,7 +7,6 @@ import msgspec
 import onnx_ir as ir
 from msgspec.structs import replace
 
-from vxcode_onnx.errors import one_line
 from vxcode_onnx.runtime.compiled import MANIFEST, Compiled, Manifest
 from vxcode_onnx.runtime.footprints import Layout
 from vxcode_onnx.runtime.graphs import load_with_shapes
@@ -22,34 +21,25 @@ from vxcode_onnx.runtime.windowed_passes import WindowedPasses
 _MIN_SAVING = 0.15  # of a pass's work; less is lost again to pasting
 
 
+class _Unfit(Exception):
+    """A verdict on the graph, which may be stored. Any other failure may not come again."""
+
+
 def compile_model(model: Model, variants: Variants, folder: Path, threads: int) -> None:
     """Fill `folder` for `Compiled`, with the fastest form of the model that passes its check."""
+    graph = load_with_shapes(specialise(model, variants, folder))
+    manifest = Manifest(model.image_input.name, sum(map(work, graph.graph)))
     probe, masks = variants.probe()
     expected = model.run(probe.render(masks[-1]), probe.extras)
-    manifest = Manifest(model.image_input.name, whole_work=0)
     try:
-        graph = load_with_shapes(specialise(model, variants, folder))
-        manifest.whole_work = sum(map(work, graph.graph))
-        try:
-            windowed = replace(manifest, windowed_work=_split(graph, variants, folder))
-            _check_windows(Compiled(folder, threads, windowed), variants, expected)
-            manifest = windowed
-        except Exception as error:
-            manifest.reason = _reason(error)
-            whole = Compiled(folder, threads, manifest).passes(probe)
-            _check(next(whole.run(masks[-1:], list)), expected)
-    except Exception as error:
-        manifest.is_usable, manifest.reason = False, _reason(error)
-        for file in folder.iterdir():
-            file.unlink()
+        windowed = replace(manifest, windowed_work=_split(graph, variants, folder))
+        _check_windows(Compiled(folder, threads, windowed), variants, expected)
+        manifest = windowed
+    except _Unfit as verdict:
+        manifest.reason = str(verdict)
+        whole = Compiled(folder, threads, manifest).passes(probe)
+        _check(next(whole.run(masks[-1:], list)), expected)
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
-
-
-def _reason(error: Exception) -> str:
-    """A graph that we can't handle is a verdict to remember. A full disk is not."""
-    if isinstance(error, OSError | MemoryError):
-        raise error
-    return one_line(error)
 
 
 def _split(model: ir.Model, variants: Variants, folder: Path) -> float:
@@ -63,7 +53,7 @@ def _split(model: ir.Model, variants: Variants, folder: Path) -> float:
         for output in node.outputs[:1]
     )
     if saved < _MIN_SAVING * whole:
-        raise ValueError(f"they would save only {saved / whole:.0%} of a pass")
+        raise _Unfit(f"they would save only {saved / whole:.0%} of a pass")
     split(model, trunk, folder).save(folder)
     return whole - saved
 
@@ -82,4 +72,4 @@ def _check_windows(compiled: Compiled, variants: Variants, expected: Outputs) ->
 
 def _check(actual: Outputs, expected: Outputs) -> None:
     if not outputs_agree(actual, expected):
-        raise ValueError("the optimised graph's outputs differ from a plain pass's")
+        raise _Unfit("the optimised graph's outputs differ from a plain pass's")

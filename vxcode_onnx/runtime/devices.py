@@ -39,7 +39,9 @@ class Device:
 
 
 CPU = Device("CPU" + _SUFFIX)
-_CUDA = "CUDA" + _SUFFIX
+_CUDA, _TENSORRT = "CUDA" + _SUFFIX, "Tensorrt" + _SUFFIX
+# TF32 is off so that devices agree. The arena would otherwise grow by powers of two.
+_OPTIONS = {_CUDA: {"use_tf32": "0", "arena_extend_strategy": "kSameAsRequested"}}
 
 
 def usable_cores() -> int:
@@ -76,24 +78,18 @@ def open_session(
     model: Path | bytes, options: SessionOptions, device: Device = CPU, **arguments: Any
 ) -> Session:
     if device.is_plugin:
-        options.add_provider_for_devices([_plugin_devices(device.provider)[device.index]], {})
+        hardware = _plugin_devices(device.provider)[device.index]
+        options.add_provider_for_devices([hardware], _OPTIONS.get(device.provider, {}))
     else:
-        arguments["providers"] = [(device.provider, _provider_options(device))]
+        # What TensorRT can't run should stay on the GPU.
+        names = [device.provider, *[_CUDA] * (device.provider == _TENSORRT)]
+        which = {"device_id": str(device.index)} if device.index else {}
+        arguments["providers"] = [(name, _OPTIONS.get(name, {}) | which) for name in names]
     session = ort.InferenceSession(model, options, enable_fallback=0, **arguments)
     # A provider whose libraries fail to load is dropped without an exception.
     if session.get_providers()[0] != device.provider:
         raise VxcodeError("its libraries did not load")
     return session
-
-
-def _provider_options(device: Device) -> dict[str, str]:
-    if device.provider == _CUDA:
-        return {
-            "device_id": str(device.index),
-            "use_tf32": "0",  # so that devices agree
-            "arena_extend_strategy": "kSameAsRequested",
-        }
-    return {"device_id": str(device.index)} if device.index else {}
 
 
 @functools.cache
@@ -158,7 +154,7 @@ def _check_works(device: Device) -> None:
     ort.set_default_logger_severity(4)
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # ORT prints advice to standard output
-            if device.provider in (_CUDA, "Tensorrt" + _SUFFIX):
+            if device.provider in (_CUDA, _TENSORRT):
                 ort.preload_dlls()
             session = open_session(model.SerializeToString(), session_options(), device)
             session.run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vxcode_onnx.arrays import Array
+from vxcode_onnx.errors import one_line
 from vxcode_onnx.files import cache_folder
 from vxcode_onnx.runtime.compiled import Compiled
 from vxcode_onnx.runtime.devices import choose_device
@@ -29,7 +30,7 @@ class Engine:
         self.model = Model(path, threads)
         self._threads = threads
         # For the latest input shape only: each holds a copy of the weights.
-        self._compiled: dict[str, Compiled] = {}
+        self._compiled: dict[str, Compiled | None] = {}
         self._batched: BatchedModel | None = None
 
     def run(self, tensor: Array, extras: Feeds, channels_last: bool) -> Outputs:
@@ -42,29 +43,38 @@ class Engine:
 
     def passes(self, variants: Variants) -> Passes:
         if self.device.is_cpu:
-            compiled = self.compiled(variants)
-            if compiled.manifest.is_usable:
+            if compiled := self.compiled(variants):
                 return compiled.passes(variants)
             if self.model.fixed_batch in (None, 1):
                 forward = functools.partial(self.model.run, extras=variants.extras)
                 return WholePasses(forward, Streams(1), variants)
         return self._batched_model(variants.channels_last).passes(variants)
 
-    def compiled(self, variants: Variants) -> Compiled:
+    def compiled(self, variants: Variants) -> Compiled | None:
+        """The model made ready for the CPU; None if only the user's own file can be trusted."""
         if variants.signature not in self._compiled:
             self._compiled.clear()
+            compiled = None
             try:
-                folder = compiled_folder(self.model, variants, self._threads, cache_folder())
-            except OSError as error:
-                warnings.warn(
-                    f"cannot write to {cache_folder()} ({error.strerror}), so every start is "
-                    "slow; set VXCODE_CACHE to another folder",
-                    stacklevel=1,
-                )
-                scratch = Path(self._scratch.name)
-                folder = compiled_folder(self.model, variants, self._threads, scratch)
-            self._compiled[variants.signature] = Compiled(folder, self._threads)
+                compiled = Compiled(self._folder(variants), self._threads)
+            except Exception as error:
+                # A graph made for a fixed batch often can't take one image. It runs in batches.
+                if self.model.fixed_batch in (None, 1):
+                    message = f"using slower, plain passes for this model: {one_line(error)}"
+                    warnings.warn(message, stacklevel=1)
+            self._compiled[variants.signature] = compiled
         return self._compiled[variants.signature]
+
+    def _folder(self, variants: Variants) -> Path:
+        try:
+            return compiled_folder(self.model, variants, self._threads, cache_folder())
+        except OSError as error:
+            warnings.warn(
+                f"cannot write to {cache_folder()} ({error.strerror}), so every start is slow; "
+                "set VXCODE_CACHE to another folder",
+                stacklevel=1,
+            )
+            return compiled_folder(self.model, variants, self._threads, Path(self._scratch.name))
 
     @functools.cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:

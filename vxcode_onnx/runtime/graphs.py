@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from vxcode_onnx.arrays import Array
 from vxcode_onnx.runtime.devices import Session, open_session, session_options
-from vxcode_onnx.runtime.model import tensor_spec
+from vxcode_onnx.runtime.model import Model, tensor_spec
 
 MICROSOFT = "com.microsoft"
 BLOCKED = "com.microsoft.nchwc"  # ONNX Runtime's operators on channels stored in blocks
@@ -96,6 +96,19 @@ def keep_only(model: ir.Model, outputs: Iterable[ir.Value]) -> None:
     model.graph.outputs.clear()
     model.graph.outputs.extend(kept)
     tidy(model)
+
+
+def load_users_model(source: Model) -> ir.Model:
+    """Side files may be links, as in a Hugging Face cache. ONNX Runtime has vetted them."""
+    model = ir.load(source.path)
+    for value in (value for graph in model.graphs() for value in graph.initializers.values()):
+        if isinstance(old := value.const_value, ir.ExternalTensor):
+            file = Path(old.path).resolve()
+            place = (file.name, old.offset, old.length, old.dtype)
+            value.const_value = ir.ExternalTensor(
+                *place, shape=old.shape, name=str(old.name), base_dir=file.parent
+            )
+    return model
 
 
 def load_with_shapes(path: Path) -> ir.Model:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from vxcode_onnx.runtime.graphs import Builder
+from vxcode_onnx.runtime.graphs import Builder, load_users_model
 from vxcode_onnx.runtime.model import Model
 
 MASKS, SHOWN, HIDDEN, ROWS, COLUMNS = (
@@ -15,7 +15,7 @@ MASKS, SHOWN, HIDDEN, ROWS, COLUMNS = (
 
 def write_masking_graph(source: Model, channels_last: bool, path: Path) -> None:
     """Replace the image input by two images, small masks, and each pixel's place in a mask."""
-    model = ir.load(source.path)
+    model = load_users_model(source)
     graph = model.graph
     image = next(value for value in graph.inputs if value.name == source.image_input.name)
     graph.inputs.remove(image)

@@ -33,7 +33,6 @@ class Halo(msgspec.Struct, frozen=True):
 class Layers(msgspec.Struct, frozen=True):
     feature_maps: list[FeatureMap]  # the first is the model's input
     halos: list[Halo]
-    head_work: float  # in multiply-adds
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from vxcode_onnx.runtime.devices import open_session, session_options
-from vxcode_onnx.runtime.graphs import load_with_shapes
+from vxcode_onnx.runtime.graphs import load_users_model, load_with_shapes
 from vxcode_onnx.runtime.model import Model
 from vxcode_onnx.runtime.transformer_rewrites import rewrite_transformer
 from vxcode_onnx.runtime.variants import Variants
@@ -17,7 +17,7 @@ _LEVELS = ort.GraphOptimizationLevel
 
 def specialise(source: Model, variants: Variants, folder: Path) -> Path:
     """Write the graph that this CPU runs fastest on one such image into `folder`."""
-    model = _load_upgraded(source.path)
+    model = _upgraded(load_users_model(source))
     graph = model.graph
     # Weights that are listed as inputs count as replaceable, which blocks every fusion.
     inputs = {value.name: value for value in graph.inputs}
@@ -49,14 +49,14 @@ def specialise(source: Model, variants: Variants, folder: Path) -> Path:
     return final
 
 
-def _load_upgraded(source: Path) -> ir.Model:
+def _upgraded(model: ir.Model) -> ir.Model:
     """Windows need Pad with run-time sizes (opset 11) and, if quantised, 8-bit Add (opset 14)."""
-    model = ir.load(source)
     is_quantised = any(node.op_type == "QuantizeLinear" for node in model.graph)
     needed = 14 if is_quantised else 11
     if model.opset_imports.get("", needed) >= needed:
         return model
-    return ir.from_proto(onnx.version_converter.convert_version(onnx.load(source), needed))
+    proto = ir.to_proto(ir.external_data.load_to_model(model))
+    return ir.from_proto(onnx.version_converter.convert_version(proto, needed))
 
 
 def _optimise(source: Path, target: Path, level: object, disabled: list[str]) -> None:

@@ -17,8 +17,6 @@ from vxcode_onnx.runtime.tracing import Spans, Trunk, same_spans, work
 
 def split(model: ir.Model, trunk: Trunk, folder: Path) -> Plan:
     """Write the head, and the trunk for windows and for a whole image. Uses `model` up."""
-    head_nodes = [node for node in model.graph if node not in trunk.footprints]
-    head_work = sum(map(work, head_nodes))
     frontier = [
         value
         for value in trunk.spans
@@ -40,7 +38,7 @@ def split(model: ir.Model, trunk: Trunk, folder: Path) -> Plan:
     ir.save(unwindowed, folder / "fill.onnx")
 
     rows, columns = (np.stack(axis) for axis in zip(*writer.windows, strict=True))
-    layers = Layers(writer.feature_maps, writer.halos, head_work)
+    layers = Layers(writer.feature_maps, writer.halos)
     return Plan(layers, rows, columns, np.array(writer.work_per_pixel))
 
 

@@ -162,8 +162,15 @@ class _Run:
         if seed not in self._pruned and seed.bit_count() <= self._spare_for_start:
             self._pruned.add(seed)
             walk = self._walk(seed, _PRUNING, adds=False)
-            while left := walk.at.bit_count():
-                walk.step(walk.at, self._share(self._spare_for_start - left, left))
+            try:
+                while left := walk.at.bit_count():
+                    walk.step(walk.at, self._share(self._spare_for_start - left, left))
+            except KeyboardInterrupt:
+                # There is no order until the walk ends, so hurry there.
+                while walk.at:
+                    walk.step(walk.at, spare=0)
+                self.result = self._best_start()
+                raise
         self.result = self._best_start()
 
     def _extend(self, start: CellSet) -> CellSet:
