@@ -29,7 +29,9 @@ MODELS: dict[str, tuple[Path, dict[str, Any]]] = {
     "detr-480": (ROOT / "models" / "detr.onnx", {"size": 480}),
     "detr-800": (ROOT / "models" / "detr.onnx", {"size": 800}),
     "yolox-nano": (DATA / "models" / "yolox_nano.onnx", {"family": "yolox"}),
+    "faster-rcnn-800": (OUT / "faster-rcnn.onnx", {}),  # random weights, for timing only
 }
+TRAINED = list(MODELS)[:3]
 # The tests' reference cases lie in these photos, so they count as seen in development.
 _SEEN = {5001, 25560, 25603, 385029, 386912, 522713, 560256}
 _HELD_OUT_PHOTOS = 50
@@ -46,7 +48,7 @@ class Case:
 
     def load(self, detector: vx.Detector) -> tuple[Pixels, vx.Detection]:
         image = vx.read_image(PHOTOS / self.photo)
-        return image, detector.detect(image)[self.index]
+        return image, (detector.detect(image) or detector.detect(image, 0.01))[self.index]
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def _time_search(board: Board, setup: Setup, passes: int) -> dict[str, Any]:
     with contextlib.suppress(_Enough):
         ExactSearch().run(CellGame(board, 0, "insertion"), setup.candidates)
     return {
-        "candidates": len(setup.candidates),
+        "grid": setup.grid.d,
         "seconds_a_pass": float(np.diff(times[_WARM_UP:]).mean()),
         "peak_mb_by_pass": [peaks[len(peaks) // 4], peaks[-1]],
     }

@@ -17,6 +17,7 @@ import speed
 def main(sections: tuple[str, ...], device: str, exact_seconds: float) -> None:
     available = {
         "passes": lambda: speed.passes(device),
+        "faster-rcnn": lambda: speed.faster_rcnn(device),
         "start-up": lambda: speed.start_up(device),
         "explanations": lambda: speed.explanations(device, exact_seconds),
         "overhead": lambda: speed.overhead(device),

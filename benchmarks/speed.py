@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cases import MODELS, Case, Setup, open_model, remembered, sample, table
+from cases import MODELS, OUT, TRAINED, Case, Setup, open_model, remembered, sample, table
 from processes import explain_arguments, run_probe, run_process
 
 from vxcode_onnx.methods.exact import ExactSearch
@@ -70,7 +70,7 @@ def pass_cost(probe: str, model: str, size: str, device: str) -> dict[str, Any] 
 
 def passes(device: str) -> str:
     rows = []
-    for model in MODELS:
+    for model in TRAINED:
         for size in ("small", "large"):
             costs = {probe: pass_cost(probe, model, size, device) for probe in _TIMED_PASSES}
             ms = {probe: cost["seconds_a_pass"] * 1000 for probe, cost in costs.items() if cost}
@@ -85,6 +85,33 @@ def passes(device: str) -> str:
     return table("Milliseconds a candidate", header, rows)
 
 
+def faster_rcnn(device: str) -> str:
+    model = "faster-rcnn-800"
+    if not MODELS[model][0].exists():
+        weights = OUT / "faster-rcnn.pt"
+        run_process([sys.executable, Path(__file__).with_name("scenes.py"), "--random", weights])
+        run_process([VXCODE, "export", "faster-rcnn", "--weights", weights, "-o", MODELS[model][0]])
+    case = Case(model, "000000025603.jpg", 0)
+    plain, ours = (
+        remembered(
+            f"{device}/pass-{probe}-{case}",
+            functools.partial(run_probe, probe, case, device, passes=n),
+        )
+        for probe, n in (("plain", 10), ("default", 60))
+    )
+    ms = [cost["seconds_a_pass"] * 1000 for cost in (plain, ours)]
+    row = [
+        model,
+        ours["grid"],
+        f"{ms[0]:.0f} ({ms[0] / ms[1]:.1f}×)",
+        f"**{ms[1]:.0f}**",
+        f"{ours['peak_mb']:.0f}",
+    ]
+    return table(
+        "Milliseconds a candidate", ["Model", "Grid", "Plain ORT", "Ours", "Peak MB"], [row]
+    )
+
+
 def start_up(device: str) -> str:
     def first_candidate(model: str, is_cold: bool) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
@@ -97,7 +124,7 @@ def start_up(device: str) -> str:
 
     helps = remembered("help", lambda: [run_process([VXCODE, "--help"])["wall"] for _ in range(5)])
     rows = [["`vxcode --help`", f"{sorted(helps)[2]:.2f}", "", ""]]
-    for model in MODELS:
+    for model in TRAINED:
         warm, cold = (
             remembered(
                 f"{device}/start-{model}-{state}",
@@ -115,7 +142,7 @@ def start_up(device: str) -> str:
 def explanations(device: str, exact_seconds: float) -> str:
     rows = [
         [model, f"{size}, n = {count}", *row]
-        for model in MODELS
+        for model in TRAINED
         for size, (case, count) in chosen_cases(model).items()
         for row in _compare(case, size, count, device, exact_seconds)
     ]

@@ -9,7 +9,8 @@ from conftest import ROOT
 from toy_detector import DESCRIPTION, scene, write_toy_detector
 from vxcode_onnx.detector.decoding import Decoder
 from vxcode_onnx.detector.description import Input, embedded_description, read_description
-from vxcode_onnx.detector.families import DETR, YOLOX
+from vxcode_onnx.detector.families.hugging_face import DETR
+from vxcode_onnx.detector.families.yolo import YOLOX
 from vxcode_onnx.detector.preprocessing import make_frame
 from vxcode_onnx.game.rewards import box_iou
 from vxcode_onnx.runtime.model import TensorSpec
@@ -97,7 +98,7 @@ def test_a_description_that_does_not_fit_is_refused(tmp_path, change, cause):
 
 
 def test_a_model_is_never_guessed_at(yolox_path):
-    with pytest.raises(vx.VxcodeError, match="--family"):
+    with pytest.raises(vx.VxcodeError, match="--family yolox or --family yolox-decoded"):
         vx.Detector(yolox_path)
 
 

@@ -24,7 +24,15 @@ def result(toy):
 
 def test_the_public_names():
     assert sorted(vx.__all__) == [
-        *("Detection", "Detector", "Explanation", "Interrupted", "Proposals", "VxcodeError"),
+        *(
+            "Adapter",
+            "Detection",
+            "Detector",
+            "Explanation",
+            "Interrupted",
+            "Proposals",
+            "VxcodeError",
+        ),
         *("explain", "explain_many", "load", "read_image"),
     ]
     assert all(getattr(vx, name) for name in vx.__all__)
@@ -70,9 +78,8 @@ def test_a_failed_save_leaves_nothing(result, tmp_path, monkeypatch):
 
 def test_results_stored_in_format_1_open():
     stored = vx.load(STORED / "format-1")
-    assert json.loads(json.dumps(stored.to_dict())) == json.loads(
-        (STORED / "format-1" / "result.json").read_text()
-    )
+    record = json.loads((STORED / "format-1" / "result.json").read_text())
+    assert json.loads(json.dumps(stored.to_dict())).items() >= record.items()
     assert set(stored.order[:5]) == OBJECT_CELLS | {53}
     assert stored.heatmap[14, 14] > 0 == stored.heatmap[90, 90]
 

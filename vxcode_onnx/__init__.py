@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from vxcode_onnx.detector.adapter import Adapter
     from vxcode_onnx.detector.detections import Detection, Proposals
     from vxcode_onnx.detector.detector import Detector
     from vxcode_onnx.errors import VxcodeError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `vxcode --help` doesn't wait for ONNX Runtime and Numba.
 _HOMES = {
+    "Adapter": "detector.adapter",
     "Detection": "detector.detections",
     "Detector": "detector.detector",
     "Explanation": "results.explanation",
@@ -30,6 +32,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Adapter",
     "Detection",
     "Detector",
     "Explanation",

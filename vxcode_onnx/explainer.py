@@ -234,6 +234,7 @@ class _Run:
             settings=self._settings.record(),
             model={"file": model.path.name, "sha256": model.digest},
             photo=self._photo,
+            survivors_only=self._detector.outputs_survivors_only,
         )
         self._on_result(self._results[job.position])
         self._clock = time.perf_counter()

@@ -1,22 +1,17 @@
 """Export a Hugging Face DETR checkpoint."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 import transformers
 from msgspec.structs import replace
 
-from vxcode_onnx.detector.description import METADATA_KEY, Description, embedded_description
-from vxcode_onnx.detector.families import DETR
+from vxcode_onnx.detector.description import Description, validated
+from vxcode_onnx.detector.families.hugging_face import DETR, with_processor
 from vxcode_onnx.errors import VxcodeError, one_line
-from vxcode_onnx.files import staged
-from vxcode_onnx.runtime.model import Model, outputs_agree
-
-_TRACED_SHAPE = (2, 3, 224, 320)
-_CHECKED_SHAPE = (3, 3, 301, 259)
+from vxcode_onnx.runtime.model import Outputs, outputs_agree
+from vxcode_onnx_exporters.tracing import export_checked
 
 
 class _Tensors(torch.nn.Module):  # type: ignore[misc]
@@ -33,31 +28,13 @@ def export_detr(checkpoint: str, destination: Path) -> None:
     """Write one ONNX file with free batch, height and width, if it agrees with PyTorch."""
     detr, description = load_detr(checkpoint)
     module = _Tensors(detr).eval()
-    generator = torch.Generator().manual_seed(0)
-    with staged(destination) as scratch, warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            module,
-            (torch.randn(_TRACED_SHAPE, generator=generator),),
-            scratch,
-            dynamo=False,  # tracing takes seconds, and the check below guards its blind spots
-            opset_version=17,
-            input_names=["pixel_values"],
-            output_names=["logits", "pred_boxes"],
-            dynamic_axes={
-                "pixel_values": {0: "batch", 2: "height", 3: "width"},
-                "logits": {0: "batch"},
-                "pred_boxes": {0: "batch"},
-            },
-        )
-        model = onnx.load(scratch)
-        onnx.helper.set_model_props(model, {METADATA_KEY: description.to_json()})
-        onnx.save(model, scratch, format="protobuf")
 
-        images = torch.randn(_CHECKED_SHAPE, generator=generator)
-        with torch.inference_mode():
-            expected = [output.numpy() for output in module(images)]
-        if not outputs_agree(Model(scratch).run(images.numpy()), expected):
-            raise VxcodeError(f"the export of {checkpoint!r} doesn't agree with PyTorch; not saved")
+    def agrees(outputs: Outputs, images: Any) -> bool:
+        return outputs_agree(outputs, [output.numpy() for output in module(images)])
+
+    export_checked(
+        module, ["pixel_values", "logits", "pred_boxes"], description, agrees, destination
+    )
 
 
 def load_detr(checkpoint: str) -> tuple[Any, Description]:
@@ -76,39 +53,16 @@ def load_detr(checkpoint: str) -> tuple[Any, Description]:
         raise VxcodeError(f"cannot load checkpoint {checkpoint!r}: {one_line(error)}") from None
     labels = tuple(str(config.id2label[i]) for i in range(config.num_labels))
     described = replace(
-        DETR, labels=labels, input=replace(DETR.input, **_preprocessing(checkpoint))
+        DETR, labels=labels, input=with_processor(DETR.input, _processor(checkpoint))
     )
-    return detr.eval(), embedded_description(described.to_json())
+    return detr.eval(), validated(described, f"checkpoint {checkpoint!r}")
 
 
-def _preprocessing(checkpoint: str) -> dict[str, Any]:
-    """How the checkpoint's image processor differs from DETR's usual one."""
+def _processor(checkpoint: str) -> dict[str, Any]:
     try:
-        processor = transformers.DetrImageProcessor.from_pretrained(checkpoint)
+        return dict(transformers.DetrImageProcessor.from_pretrained(checkpoint).to_dict())
     except OSError:
         raise VxcodeError(
             f"checkpoint {checkpoint!r} has no preprocessor_config.json; save the image processor "
             "that it was trained with beside it (processor.save_pretrained)"
         ) from None
-    if not processor.do_resize or (processor.do_pad and processor.pad_size):
-        # Such a model learns boxes relative to a canvas that we wouldn't give it.
-        raise VxcodeError(
-            f"checkpoint {checkpoint!r} was trained unresized or padded to a fixed size "
-            "(do_resize, pad_size), which the exporter doesn't support"
-        )
-    fields: dict[str, Any] = {
-        "divide_by": round(1 / processor.rescale_factor, 6) if processor.do_rescale else 1,
-        "mean": tuple(processor.image_mean) if processor.do_normalize else (0, 0, 0),
-        "std": tuple(processor.image_std) if processor.do_normalize else (1, 1, 1),
-    }
-    size = {key: value for key, value in dict(processor.size).items() if value}
-    if size.keys() == {"shortest_edge", "longest_edge"}:
-        return fields | {
-            "shortest_side": size["shortest_edge"],
-            "longest_side": size["longest_edge"],
-        }
-    if size.keys() == {"width", "height"}:
-        return fields | {"resize": "stretch", "size_wh": (size["width"], size["height"])}
-    if size.keys() == {"max_width", "max_height"} and size["max_width"] == size["max_height"]:
-        return fields | {"shortest_side": size["max_width"], "longest_side": size["max_width"]}
-    raise VxcodeError(f"checkpoint {checkpoint!r} resizes images in an unsupported way: {size}")

@@ -10,12 +10,13 @@ from vxcode_onnx.cli.demo import demo
 from vxcode_onnx.cli.detect import detect
 from vxcode_onnx.cli.explain import explain
 from vxcode_onnx.cli.export import export
+from vxcode_onnx.cli.inspect import inspect
 from vxcode_onnx.cli.terminal import note
 from vxcode_onnx.errors import VxcodeError, one_line
 
 
 @click.group(
-    commands=[demo, detect, explain, export],
+    commands=[demo, detect, explain, export, inspect],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="vxcode-onnx")

@@ -99,6 +99,8 @@ class _Saver:
         for index, result, folder in saved:
             (note if as_json else say)(_summary(index, result))
             (note if as_json else say)(f"    picture: {folder / 'figure.png'}")
+        if saved[0][1].survivors_only:
+            note("this model picks its own boxes, so the reward saw only those that survived")
         if as_json:
             say_json([result.to_dict() | {"folder": str(folder)} for _, result, folder in saved])
 

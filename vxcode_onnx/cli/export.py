@@ -3,6 +3,7 @@
 import importlib
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import click
 
@@ -29,6 +30,31 @@ def export() -> None:
 def detr(checkpoint: str, out: Path, force: bool) -> None:
     """Export a Hugging Face DETR checkpoint."""
     _exporter("detr", out, force).export_detr(checkpoint, out)
+    say(f"exported {out}; it agrees with PyTorch")
+
+
+@export.command("faster-rcnn")
+@click.option(
+    "--weights", type=options.PATH, metavar="FILE", help="By default, torchvision's for COCO."
+)
+@click.option(
+    "--architecture",
+    metavar="NAME",
+    help="resnet50 by default; also resnet50-v2, resnet18, resnet34, resnet101, mobilenet and "
+    "mobilenet-320. Read from --weights where they show it.",
+)
+@click.option("--labels", type=options.PATH, metavar="FILE", help="Class names, one a line.")
+@click.option("--min-size", type=int, help="The shortest side in training, if not the usual one.")
+@click.option("--max-size", type=int, help="The longest side in training, if not the usual one.")
+@click.option(
+    "--anchor-sizes", type=int, nargs=5, help="A ResNet's anchor size at each level, if changed."
+)
+@_destination
+@_force
+def faster_rcnn(out: Path, force: bool, **recipe: Any) -> None:
+    """Export a torchvision Faster R-CNN, with every proposal before the final NMS."""
+    exporter = _exporter("faster_rcnn", out, force)
+    exporter.export_faster_rcnn(exporter.Recipe(**recipe), out)
     say(f"exported {out}; it agrees with PyTorch")
 
 

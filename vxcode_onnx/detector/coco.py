@@ -11,3 +11,7 @@ _NAMES = """
     toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush
 """
 COCO_LABELS = tuple(name.strip() for name in _NAMES.split(","))
+
+_UNUSED_IDS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
+_BY_ID = dict(zip((i for i in range(91) if i not in _UNUSED_IDS), COCO_LABELS, strict=True))
+COCO_LABELS_BY_ID = tuple(_BY_ID.get(i, "N/A") for i in range(91))

@@ -17,14 +17,18 @@ Side = Annotated[int, Meta(ge=MIN_SIZE, le=MAX_SIZE)]
 Positive = Annotated[float, Meta(gt=0)]
 
 
+Count = Annotated[int, Meta(ge=1)]
+Extra = Literal["ones", "size-wh", "size-hw"] | float | tuple[float, ...]
+
+
 class _Strict(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Input(_Strict, frozen=True):
+class Input(_Strict, frozen=True, omit_defaults=True):
     """The model sees (pixel / divide_by - mean) / std, with mean and std in its colour order."""
 
-    resize: Literal["stretch", "letterbox", "letterbox-centred", "shortest-side"]
+    resize: Literal["stretch", "letterbox", "letterbox-centred", "shortest-side", "none"]
     color: Literal["rgb", "bgr"]
     divide_by: Positive = 1.0
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
@@ -33,43 +37,65 @@ class Input(_Strict, frozen=True):
     size_wh: tuple[Side, Side] | None = None  # where the graph leaves it free
     shortest_side: Side = 800
     longest_side: Side = 1333
-    pad_value: Annotated[int, Meta(ge=0, le=255)] = 114
-    antialias: bool = False  # Pillow's bilinear filter, not OpenCV's
+    floor_to_multiple: Annotated[int, Meta(ge=1, le=256)] = 1
+    pad_to_multiple: Annotated[int, Meta(ge=1, le=256)] = 1
+    pad_value: Annotated[int, Meta(ge=0, le=255)] | Literal["mean"] = 114
+    antialias: bool = False  # Pillow's filters, not OpenCV's
+    bicubic: bool = False
+    extras: dict[str, Extra] = msgspec.field(default_factory=dict)  # the other inputs, by name
 
 
-class _Columns(_Strict, frozen=True, kw_only=True):
+class Columns(_Strict, frozen=True, kw_only=True, omit_defaults=True):
     """A run of columns in an output of shape (batch, proposals, columns)."""
 
     output: str | Annotated[int, Meta(ge=0)] = 0  # its name or position
     first_column: Annotated[int, Meta(ge=0)] = 0
+    transposed: bool = False  # the output is (batch, columns, proposals)
 
 
-class Boxes(_Columns, frozen=True, kw_only=True):
-    format: Literal["xyxy", "cxcywh"]
+class Boxes(Columns, frozen=True, kw_only=True):
+    format: Literal["xyxy", "yxyx", "xywh", "cxcywh"]
     units: Literal["pixels", "relative", "yolox-grid"]
+    per_class: bool = False  # the output is (batch, proposals, classes, 4)
 
 
-class Classes(_Columns, frozen=True, kw_only=True):
+class Classes(Columns, frozen=True, kw_only=True):
     activation: Literal["none", "sigmoid", "softmax"]
     background: Literal["none", "first", "last"] = "none"
+    count: Count | None = None  # by default, all the columns that follow
 
 
-class Objectness(_Columns, frozen=True, kw_only=True):
+class Objectness(Columns, frozen=True, kw_only=True):
     activation: Literal["none", "sigmoid"] = "none"
 
 
-class Description(_Strict, frozen=True):
+class Description(_Strict, frozen=True, omit_defaults=True):
+    """Either `classes`, or, for a model that picks its own boxes, `scores` and `class_ids`."""
+
     input: Input
     boxes: Boxes
-    classes: Classes
+    classes: Classes | None = None
     objectness: Objectness | None = None
+    scores: Columns | None = None
+    class_ids: Columns | None = None
+    batch_axis: bool = True  # in the outputs
     nms_iou: Annotated[float, Meta(gt=0, le=1)] | None = None  # None: the model needs no NMS
-    labels: tuple[str, ...] = ()  # by class column
+    labels: tuple[str, ...] = ()  # by class id
     family: str = "custom"
-    version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        parts = (self.classes is None, self.scores is not None, self.class_ids is not None)
+        if len(set(parts)) > 1:
+            raise ValueError("give either [classes], or both [scores] and [class_ids]")
 
     def to_json(self) -> str:
-        return msgspec.json.encode(self).decode()
+        return msgspec.json.encode(self._fields()).decode()
+
+    def to_toml(self) -> str:
+        return msgspec.toml.encode(self._fields()).decode()
+
+    def _fields(self) -> dict[str, object]:
+        return {"version": FORMAT_VERSION, **msgspec.to_builtins(self)}
 
 
 def read_description(path: str | os.PathLike[str]) -> Description:
@@ -91,8 +117,15 @@ def embedded_description(text: str) -> Description:
         raise VxcodeError(f"{source} is not JSON: {one_line(error)}") from None
 
 
+def validated(description: Description, source: str) -> Description:
+    """Check a description that was put together from files beside the model."""
+    return _validate(msgspec.json.decode(description.to_json()), source)
+
+
 def _validate(fields: object, source: str) -> Description:
-    version = fields.get("version", FORMAT_VERSION) if isinstance(fields, dict) else FORMAT_VERSION
+    if isinstance(fields, dict) and fields.get("unchecked"):
+        raise VxcodeError(f"{source} is still a guess: check it, and delete `unchecked = true`")
+    version = fields.pop("version", FORMAT_VERSION) if isinstance(fields, dict) else FORMAT_VERSION
     if version != FORMAT_VERSION:
         raise VxcodeError(
             f"{source} has format version {version!r}; this release reads {FORMAT_VERSION}"

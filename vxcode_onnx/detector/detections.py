@@ -16,10 +16,13 @@ Box = tuple[float, float, float, float]  # xyxy, in pixels of the user's upright
 class Proposals:
     """All that the model outputs for one image, before NMS and before any threshold."""
 
-    boxes: Floats  # (proposals, 4), as `Box`, clipped to the image
+    boxes: Floats  # (proposals, 4) as `Box`, or (proposals, classes, 4) with a box for each class
     probabilities: Floats  # (proposals, classes), with the background column if there is one
     objectness: Floats | None = None  # (proposals,)
     background: int | None = None  # its column
+
+    def boxes_of(self, class_id: int) -> Floats:
+        return self.boxes if self.boxes.ndim == 2 else self.boxes[:, class_id]
 
     def scores(self) -> Floats:
         """(proposals, classes): objectness × probability, and 0 for the background."""
@@ -49,25 +52,50 @@ class Detection:
 def pick_detections(
     proposals: Proposals, threshold: float, nms_iou: float | None, labels: Sequence[str]
 ) -> list[Detection]:
-    """Each proposal's best class, most confident first."""
+    """Most confident first. A box is given its best class, unless it was made for one."""
     all_scores = proposals.scores()
-    class_ids, scores = all_scores.argmax(axis=1), all_scores.max(axis=1)
-    corners = proposals.boxes[:, :2]
-    sizes = proposals.boxes[:, 2:] - corners
+    if proposals.boxes.ndim == 2:
+        rows, class_ids = np.arange(len(all_scores)), all_scores.argmax(axis=1)
+        boxes = proposals.boxes
+    else:
+        rows, class_ids = np.nonzero(all_scores >= threshold)
+        boxes = proposals.boxes[rows, class_ids]
+    scores, sizes = all_scores[rows, class_ids], boxes[:, 2:] - boxes[:, :2]
     kept = np.flatnonzero((scores >= threshold) & (scores > 0) & (sizes > 0).all(axis=1))
     if nms_iou is not None and len(kept):
-        xywh = np.hstack([corners, sizes])[kept].tolist()
+        xywh = np.hstack([boxes[:, :2], sizes])[kept].tolist()
         survivors = cv2.dnn.NMSBoxesBatched(
             xywh, scores[kept].tolist(), class_ids[kept].tolist(), 0, nms_iou
         )
         kept = np.sort(kept[np.asarray(survivors)])
     return [
         Detection(
-            box=tuple(proposals.boxes[i].tolist()),
+            box=tuple(boxes[i].tolist()),
             class_id=int(class_ids[i]),
             label=labels[class_ids[i]] if labels else f"class {class_ids[i]}",
             score=float(scores[i]),
-            probabilities=proposals.probabilities[i].copy(),
+            probabilities=proposals.probabilities[rows[i]].copy(),
         )
         for i in kept[np.argsort(-scores[kept], kind="stable")]
     ]
+
+
+def implausibility(proposals: Proposals, labels: Sequence[str], pixel: float) -> str | None:
+    """Why no rightly read detector could have made these proposals, if there is a reason.
+
+    `pixel` is the size of one of the model's pixels in the user's image.
+    """
+    for values in (proposals.probabilities, proposals.objectness):
+        if values is not None and values.size and not 0 <= values.min() <= values.max() <= 1.001:
+            return f"scores run from {values.min():.3g} to {values.max():.3g}, not from 0 to 1"
+    columns = proposals.probabilities.shape[1]
+    if labels and len(labels) not in (columns, columns - (proposals.background == columns - 1)):
+        return f"it has {len(labels)} labels for {columns} class columns"
+    rows, class_ids = np.nonzero(proposals.scores() >= 0.5)
+    boxes = proposals.boxes[rows] if proposals.boxes.ndim == 2 else proposals.boxes[rows, class_ids]
+    sides = boxes[:, 2:] - boxes[:, :2]
+    if len(boxes) and np.mean((sides > 0).all(axis=1)) < 0.5:
+        return "its confident boxes are empty or lie outside the image"
+    if len(boxes) and sides.max() <= 1.5 * pixel:
+        return "its confident boxes are all about one pixel wide"
+    return None

@@ -3,17 +3,21 @@
 import hashlib
 import os
 
-from vxcode_onnx.arrays import Array, Pixels
+import numpy as np
+
+from vxcode_onnx.arrays import Array, Ints, Pixels
+from vxcode_onnx.detector.adapter import AdaptedModel, Adapter
 from vxcode_onnx.detector.decoding import Decoder
-from vxcode_onnx.detector.description import read_description
-from vxcode_onnx.detector.detections import Detection, Proposals, pick_detections
+from vxcode_onnx.detector.description import Description, read_description
+from vxcode_onnx.detector.detections import Detection, Proposals, implausibility, pick_detections
 from vxcode_onnx.detector.families import describe
-from vxcode_onnx.detector.preprocessing import Frame, fit_to_graph, make_frame, to_tensor
+from vxcode_onnx.detector.preprocessing import Frame, Preprocessor
 from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.images import ImageLike, as_pixels
 from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.runtime.engine import Engine
 from vxcode_onnx.runtime.model import Outputs
+from vxcode_onnx.runtime.variants import Variants
 
 
 class Detector:
@@ -21,8 +25,8 @@ class Detector:
 
     Args:
         path: The ONNX file.
-        family: The name of a known family, for a file that doesn't describe itself.
-        spec: A TOML description, for any other model.
+        family: The name of a known family, for a file that doesn't show which it is.
+        spec: For any other model, a TOML description or an `Adapter` of your own functions.
         size: The input's shortest side, where the model allows a choice.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or another ONNX Runtime provider's name.
         threads: How many cores to use on a CPU. All of them by default.
@@ -33,7 +37,7 @@ class Detector:
         path: str | os.PathLike[str],
         *,
         family: str | None = None,
-        spec: str | os.PathLike[str] | None = None,
+        spec: str | os.PathLike[str] | Adapter | None = None,
         size: int | None = None,
         device: str = "auto",
         threads: int | None = None,
@@ -44,19 +48,29 @@ class Detector:
             raise VxcodeError(f"threads must be at least 1, got {threads}")
         self.engine = Engine(path, device, threads or usable_cores())
         model = self.engine.model
-        self.description = describe(model, family) if spec is None else read_description(spec)
-        if len(model.inputs) != 1:
-            raise VxcodeError(
-                f"expected one image input, but the model has {', '.join(map(str, model.inputs))}"
-            )
-        self._input = fit_to_graph(self.description.input, model.inputs[0], size)
+        self.description: Description | Adapter
+        self._preprocessor: Preprocessor | AdaptedModel
+        self.decoder: Decoder | AdaptedModel
+        if isinstance(spec, Adapter):
+            if size is not None:
+                raise VxcodeError("an Adapter's resize function sets the size")
+            self.description = spec
+            self._preprocessor = self.decoder = AdaptedModel(spec, model)
+        else:
+            self.description = describe(model, family) if spec is None else read_description(spec)
+            self._preprocessor = Preprocessor(self.description.input, model, size)
+            self.decoder = Decoder(self.description, model.outputs)
         self._last_pass: tuple[object, Outputs] | None = None
-        self.decoder = Decoder(self.description, model.outputs)
 
     @property
     def provider(self) -> str:
         """The ONNX Runtime provider that runs the model."""
         return self.engine.device.provider
+
+    @property
+    def outputs_survivors_only(self) -> bool:
+        """Whether the model picks its own boxes, and gives each a label and a score alone."""
+        return isinstance(self.description, Description) and self.description.classes is None
 
     def detect(self, image: ImageLike, threshold: float = 0.5) -> list[Detection]:
         """The detections that score `threshold` or more, most confident first."""
@@ -69,20 +83,41 @@ class Detector:
         """Everything that the model outputs, before NMS and before any threshold."""
         frame = self.frame(as_pixels(image))
         outputs = self._run(frame)
+        if any(np.isnan(output).any() for output in outputs):
+            raise VxcodeError("the model outputs NaN for this image")
         proposals = self.decoder.decode(outputs, frame)
-        self.decoder.check(outputs, proposals)
+        pixel = max(np.divide(frame.image_wh, frame.size_wh))
+        if reason := implausibility(proposals, self.description.labels, pixel):
+            raise self.decoder.misfit(reason)
         return proposals
+
+    def frame(self, image: Pixels) -> Frame:
+        return self._preprocessor.frame(image)
+
+    def tensor(self, pixels: Pixels, frame: Frame) -> Array:
+        return self._preprocessor.tensor(pixels, frame)
+
+    def variants(self, frame: Frame, hidden: Pixels, rows: Ints, columns: Ints) -> Variants:
+        """The inputs that mix the frame with `hidden`, tile by tile, between these edges."""
+        prepare, (left, top) = self._preprocessor, frame.offset_xy
+        tensors = (prepare.tensor(pixels, frame) for pixels in (frame.pixels, hidden))
+        variants = Variants(
+            next(tensors),
+            next(tensors),
+            prepare.channels_last,
+            rows + top,
+            columns + left,
+            prepare.extras(frame),
+        )
+        if isinstance(prepare, AdaptedModel):
+            return prepare.masking_first_if_needed(variants, frame, hidden)
+        return variants
 
     def _run(self, frame: Frame) -> Outputs:
         """Explaining a detection checks it against the same pass, so the last one is kept."""
         key = hashlib.sha256(frame.pixels.tobytes()).digest(), frame.size_wh
         if self._last_pass is None or self._last_pass[0] != key:
-            tensor = self.tensor(frame.pixels, frame)
-            self._last_pass = key, self.engine.run(tensor, {}, self._input.layout == "nhwc")
+            prepare = self._preprocessor
+            tensor, extras = prepare.tensor(frame.pixels, frame), prepare.extras(frame)
+            self._last_pass = key, self.engine.run(tensor, extras, prepare.channels_last)
         return [output.copy() for output in self._last_pass[1]]
-
-    def frame(self, image: Pixels) -> Frame:
-        return make_frame(image, self._input)
-
-    def tensor(self, pixels: Pixels, frame: Frame) -> Array:
-        return to_tensor(pixels, frame, self._input, self.engine.model.inputs[0])

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
-from vxcode_onnx.arrays import Array, Pixels
+from vxcode_onnx.arrays import Array, Floats, Pixels
 from vxcode_onnx.detector.description import MAX_SIZE, MIN_SIZE, Input
 from vxcode_onnx.errors import VxcodeError
-from vxcode_onnx.runtime.model import TensorSpec
+from vxcode_onnx.runtime.model import Model, TensorSpec
 
 
 @dataclass(frozen=True)
@@ -29,84 +29,133 @@ class Frame:
     def size_wh(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
 
+    def to_image(self, corners: Floats) -> None:
+        """Move (2 corners, x and y, boxes) from the resized photo to the user's, and clip them."""
+        corners *= column(self.image_wh) / column(self.size_wh)
+        np.minimum(np.maximum(corners, 0, out=corners), column(self.image_wh), out=corners)
 
-def fit_to_graph(spec: Input, tensor: TensorSpec, size: int | None) -> Input:
+
+def column(pair: tuple[int, int]) -> Floats:
+    return np.array(pair, np.float32)[:, None]
+
+
+class Preprocessor:
+    """Preprocessing as a description gives it."""
+
+    def __init__(self, spec: Input, model: Model, size: int | None) -> None:
+        self.channels_last = spec.layout == "nhwc"
+        self._image = model.image_input
+        self._others = [tensor for tensor in model.inputs if tensor is not self._image]
+        self._spec = spec = _fit_to_graph(spec, self._image, size)
+        # (256, 3): what the model sees for each value of each channel.
+        levels = (np.arange(256)[:, None] / spec.divide_by - spec.mean) / spec.std
+        self._levels = levels.astype(self._image.dtype)
+        if self._image.dtype.kind != "f" and not np.array_equal(levels, self._levels):
+            raise VxcodeError(
+                f"the model's input is {self._image.dtype}, which can't hold normalised pixels; "
+                "check divide_by, mean and std"
+            )
+        if unmatched := {tensor.name for tensor in self._others} ^ set(spec.extras):
+            raise VxcodeError(
+                f"[input.extras] must name the model's other inputs, and differs in "
+                f"{', '.join(sorted(unmatched))} (inputs: {', '.join(map(str, model.inputs))})"
+            )
+
+    def frame(self, image: Pixels) -> Frame:
+        return make_frame(image, self._spec)
+
+    def tensor(self, pixels: Pixels, frame: Frame) -> Array:
+        """Pad and normalise `pixels`, which stand in for the frame's own."""
+        spec = self._spec
+        (left, top), (width, height) = frame.offset_xy, frame.size_wh
+        planes = np.empty((3, *frame.input_wh[::-1]), self._levels.dtype)
+        for plane, levels, channel in zip(
+            planes, self._levels.T, map("rgb".index, spec.color), strict=True
+        ):
+            plane[...] = 0 if spec.pad_value == "mean" else levels[spec.pad_value]
+            plane[top : top + height, left : left + width] = levels[pixels[..., channel]]
+        return np.ascontiguousarray(planes.transpose(1, 2, 0) if self.channels_last else planes)[
+            None
+        ]
+
+    def extras(self, frame: Frame) -> dict[str, Array]:
+        """The other inputs, for one image. Sizes are the resized photo's, as the boxes' are."""
+        named = {"size-wh": frame.size_wh, "size-hw": frame.size_wh[::-1], "ones": 1}
+        feeds = {}
+        for tensor in self._others:
+            given = self._spec.extras[tensor.name]
+            values = np.array(named[given] if isinstance(given, str) else given, tensor.dtype)
+            # A mask's free axes follow the image, and a vector's its values.
+            free = frame.input_wh[::-1] if len(tensor.shape) > 2 else (values.size,)
+            defaults = ((1,) * 4 + free)[4 + len(free) - len(tensor.shape) :]
+            shape = [n or default for n, default in zip(tensor.shape, defaults, strict=True)]
+            if len(shape) > 1:
+                shape[0] = 1
+            try:
+                feeds[tensor.name] = np.broadcast_to(values, shape).copy()
+            except ValueError:
+                raise VxcodeError(f"the value {given!r} doesn't fit the input {tensor}") from None
+        return feeds
+
+
+def _fit_to_graph(spec: Input, tensor: TensorSpec, size: int | None) -> Input:
     """Settle the input's size, from the graph, the user's `size` and the description in turn."""
-    channels_at, height_at, width_at = (3, 1, 2) if spec.layout == "nhwc" else (1, 2, 3)
-    if len(tensor.shape) != 4 or tensor.shape[channels_at] not in (3, None):
+    channels_at, height_at, width_at = (-1, -3, -2) if spec.layout == "nhwc" else (-3, -2, -1)
+    if len(tensor.shape) not in (3, 4) or tensor.shape[channels_at] not in (3, None):
         raise VxcodeError(
             f"expected a 3-channel {spec.layout} image input, but the model has {tensor}"
         )
-    if tensor.dtype.kind != "f":
-        levels = _levels(spec)
-        if not np.array_equal(levels, levels.astype(tensor.dtype)):
-            raise VxcodeError(
-                f"the model's input is {tensor.dtype}, which can't hold normalised pixels; "
-                "check divide_by, mean and std"
-            )
     if size is not None and not MIN_SIZE <= size <= MAX_SIZE:
         raise VxcodeError(f"size must be from {MIN_SIZE} to {MAX_SIZE}, got {size}")
     width, height = tensor.shape[width_at], tensor.shape[height_at]
+    follows_the_photo = spec.resize in ("shortest-side", "none")
     if width and height:
-        if size not in (None, min(width, height)):
-            raise VxcodeError(f"size {size} can't be used: the model's input is fixed at {tensor}")
-        if spec.resize == "shortest-side" or spec.size_wh not in (None, (width, height)):
+        if size not in (None, min(width, height)) or spec.size_wh not in (None, (width, height)):
             raise VxcodeError(
-                f"the model's input is fixed at {tensor}, which doesn't fit "
-                f"resize = {spec.resize!r} with size_wh = {spec.size_wh}"
+                f"size {size or spec.size_wh} can't be used: the model's input is fixed at {tensor}"
             )
-        return replace(spec, size_wh=(width, height))
-    if spec.resize == "shortest-side":
-        shortest = size or spec.shortest_side
-        longest = max(spec.longest_side, spec.longest_side * shortest // spec.shortest_side)
-        return replace(spec, shortest_side=shortest, longest_side=longest)
-    if size is not None:
-        width, height = spec.size_wh or (1, 1)
-        shortest = min(width, height)
-        return replace(spec, size_wh=(width * size // shortest, height * size // shortest))
-    if spec.size_wh is None:
-        raise VxcodeError(f"the model's input {tensor} has no fixed size; pass --size")
-    return spec
+        resize = "stretch" if follows_the_photo else spec.resize
+        return replace(spec, resize=resize, size_wh=(width, height))
+    if size is None:
+        if spec.size_wh is None and not follows_the_photo:
+            raise VxcodeError(f"the model's input {tensor} has no fixed size; pass --size")
+        return spec
+    if follows_the_photo:
+        longest = max(spec.longest_side, spec.longest_side * size // spec.shortest_side)
+        return replace(spec, resize="shortest-side", shortest_side=size, longest_side=longest)
+    width, height = spec.size_wh or (1, 1)
+    shortest = min(width, height)
+    return replace(spec, size_wh=(width * size // shortest, height * size // shortest))
 
 
 def make_frame(image: Pixels, spec: Input) -> Frame:
     height, width = image.shape[:2]
     size = _resized_wh(width, height, spec)
-    input_wh = size if spec.resize == "shortest-side" else spec.size_wh or size
+    canvas_wh = (spec.size_wh or size) if spec.resize.startswith("letterbox") else size
+    input_width, input_height = (n + -n % spec.pad_to_multiple for n in canvas_wh)
     offset = (0, 0)
     if spec.resize == "letterbox-centred":
-        offset = ((input_wh[0] - size[0]) // 2, (input_wh[1] - size[1]) // 2)
+        offset = ((input_width - size[0]) // 2, (input_height - size[1]) // 2)
     if spec.antialias:
-        pixels = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+        filter_ = Image.Resampling.BICUBIC if spec.bicubic else Image.Resampling.BILINEAR
+        pixels = np.asarray(Image.fromarray(image).resize(size, filter_))
     else:
-        pixels = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_LINEAR))
-    return Frame(pixels, offset, input_wh, (width, height))
-
-
-def to_tensor(pixels: Pixels, frame: Frame, spec: Input, tensor: TensorSpec) -> Array:
-    """Pad and normalise `pixels`, which stand in for the frame's own."""
-    (left, top), (width, height) = frame.offset_xy, frame.size_wh
-    canvas = np.full((*frame.input_wh[::-1], 3), spec.pad_value, np.uint8)
-    canvas[top : top + height, left : left + width] = pixels
-    levels = _levels(spec)
-    channels = (0, 1, 2) if spec.color == "rgb" else (2, 1, 0)
-    planes = [levels[:, i].astype(tensor.dtype)[canvas[..., c]] for i, c in enumerate(channels)]
-    return np.stack(planes, axis=-1 if spec.layout == "nhwc" else 0)[None]
-
-
-def _levels(spec: Input) -> Array:
-    """(256, 3): what the model sees for each value of each channel."""
-    return np.asarray((np.arange(256)[:, None] / spec.divide_by - spec.mean) / spec.std)
+        interpolation = cv2.INTER_CUBIC if spec.bicubic else cv2.INTER_LINEAR
+        pixels = np.asarray(cv2.resize(image, size, interpolation=interpolation))
+    return Frame(pixels, offset, (input_width, input_height), (width, height))
 
 
 def _resized_wh(width: int, height: int, spec: Input) -> tuple[int, int]:
     """Each kind rounds as the libraries that use it do."""
-    if spec.resize == "shortest-side":
+    if spec.resize in ("shortest-side", "none"):
         short, long = sorted((width, height))
-        scaled = (spec.shortest_side, spec.shortest_side * long // short)
+        side = short if spec.resize == "none" else spec.shortest_side
+        scaled = [side, side * long // short]
         if scaled[1] > spec.longest_side:
-            scaled = (max(round(spec.longest_side * short / long), 1), spec.longest_side)
-        return scaled if width <= height else (scaled[1], scaled[0])
+            scaled = [round(spec.longest_side * short / long), spec.longest_side]
+        multiple = spec.floor_to_multiple
+        short, long = (max(n - n % multiple, multiple) for n in scaled)
+        return (short, long) if width <= height else (long, short)
     target = spec.size_wh or (width, height)
     if spec.resize == "stretch":
         return target

@@ -1,6 +1,5 @@
 """How well a set of proposals reproduces a target. See docs/method.md."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from vxcode_onnx.arrays import Floats
 from vxcode_onnx.detector.detections import Detection, Proposals
 from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.jit import kernel
+from vxcode_onnx.locks import USERS_CODE
 
 Overlap = Callable[[Floats, Floats], Floats]  # (target box, proposals' boxes) to one value each
 CustomReward = Callable[[Proposals, Detection], float]
@@ -32,7 +32,6 @@ _FACTORS = {
     "drise": Factors(cosine=True, objectness=True),
     "class": Factors(),  # only to find the proposal, whose probability is then the reward
 }
-_USERS_CODE = threading.RLock()  # passes run side by side, which users' functions needn't expect
 _NONE = np.empty(0, np.float32)
 
 
@@ -50,11 +49,11 @@ class Reward:
                 f"the target is another model's: it has {len(target.probabilities)} class "
                 f"probabilities, and this model gives {classes}"
             )
-        box = np.array(target.box, np.float32)
-        ious = box_iou(box, proposals.boxes)
+        box, boxes = np.array(target.box, np.float32), proposals.boxes_of(target.class_id)
+        ious = box_iou(box, boxes)
         objectness = _NONE if proposals.objectness is None else proposals.objectness
         best, reward = _best_proposal(
-            ious if self.overlap is None else self._custom_overlaps(self.overlap, box, proposals),
+            ious if self.overlap is None else self._custom_overlaps(self.overlap, box, boxes),
             proposals.probabilities,
             objectness,
             -1 if proposals.background is None else proposals.background,
@@ -72,7 +71,7 @@ class Reward:
             if len(objectness):
                 score *= float(objectness[best])
         if callable(self.kind):
-            with _USERS_CODE:
+            with USERS_CODE:
                 reward = float(self.kind(proposals, target))
         if not np.isfinite(reward):
             raise VxcodeError(
@@ -83,13 +82,12 @@ class Reward:
         return min(reward, 1.0), iou, score
 
     @staticmethod
-    def _custom_overlaps(overlap: Overlap, box: Floats, proposals: Proposals) -> Floats:
-        with _USERS_CODE:
-            values = np.array(overlap(box, proposals.boxes), np.float64)
-        if values.shape != (len(proposals.boxes),):
+    def _custom_overlaps(overlap: Overlap, box: Floats, boxes: Floats) -> Floats:
+        with USERS_CODE:
+            values = np.array(overlap(box, boxes), np.float64)
+        if values.shape != (len(boxes),):
             raise VxcodeError(
-                f"the overlap function should return shape ({len(proposals.boxes)},), "
-                f"got {values.shape}"
+                f"the overlap function should return shape ({len(boxes)},), got {values.shape}"
             )
         return values
 

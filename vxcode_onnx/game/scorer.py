@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vxcode_onnx.arrays import Floats, Pixels
+from vxcode_onnx.detector.adapter import AdaptedModel
 from vxcode_onnx.detector.decoding import Decoder
 from vxcode_onnx.detector.detections import Detection
 from vxcode_onnx.detector.detector import Detector
@@ -17,14 +18,7 @@ from vxcode_onnx.runtime.variants import Mask, Passes, Variants
 
 
 def grid_variants(detector: Detector, frame: Frame, hidden: Pixels, grid: Grid) -> Variants:
-    left, top = frame.offset_xy
-    return Variants(
-        shown=detector.tensor(frame.pixels, frame),
-        hidden=detector.tensor(hidden, frame),
-        channels_last=detector.description.input.layout == "nhwc",
-        row_edges=grid.row_edges + top,
-        column_edges=grid.column_edges + left,
-    )
+    return detector.variants(frame, hidden, grid.row_edges, grid.column_edges)
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,7 @@ class Scorer:
     """Every pass scores all targets. The proposals are never kept."""
 
     passes: Passes
-    decoder: Decoder
+    decoder: Decoder | AdaptedModel
     frame: Frame
     targets: Sequence[Detection]
     reward: Reward

@@ -52,6 +52,7 @@ class Explanation:
     settings: dict[str, Any]
     model: dict[str, str]
     photo: Any = field(repr=False, compare=False)  # the image as `Pixels`, shrunk if large
+    survivors_only: bool = False  # the model picks its own boxes, and the reward saw no others
 
     @property
     def cell_heat(self) -> Floats:

@@ -89,6 +89,8 @@ def _subtitle(explanation: "Explanation") -> str:
     else:
         better = "higher" if explanation.mode == "insertion" else "lower"
         parts.append(f"AUC {explanation.auc:.3f} ({better} is better)")
+    if explanation.survivors_only:
+        parts.append("the reward saw only the model's surviving boxes")
     return "  ·  ".join(parts)
 
 

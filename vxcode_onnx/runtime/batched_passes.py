@@ -40,13 +40,13 @@ class BatchedModel:
 
     def passes(self, variants: Variants) -> "BatchedPasses":
         if variants.signature not in self._sizes:
-            self._sizes[variants.signature] = self._largest_sound_batch(variants)
+            self._sizes[variants.signature] = self.largest_sound_batch(variants)
         return BatchedPasses(self, variants, self._sizes[variants.signature])
 
     def run_alone(self, variants: Variants, masks: list[Mask]) -> list[Outputs]:
         return list(BatchedPasses(self, variants, 1).run(masks, _copied))
 
-    def _largest_sound_batch(self, variants: Variants) -> int:
+    def largest_sound_batch(self, variants: Variants, most: int | None = None) -> int:
         """A batch must fit in memory, and give each image the outputs that it gets alone."""
         operators = {node.op_type for node in ir.load(self.model.path).graph.all_nodes()}
         if any(name.startswith("DynamicQuantize") for name in operators):
@@ -55,7 +55,7 @@ class BatchedModel:
         masks = [masks[0], ~masks[-1], masks[-1]]
         alone = self.run_alone(probe, masks)
         _, height, _, width = variants.whole
-        size = self.model.fixed_batch or min(_MAX_BATCH, _BATCH_PIXELS // (height * width))
+        size = self.model.fixed_batch or min(most or _MAX_BATCH, _BATCH_PIXELS // (height * width))
         while size > 1:
             try:
                 # Two batches: ONNX Runtime allocates more on its second run at a shape.

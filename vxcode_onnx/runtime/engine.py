@@ -42,6 +42,13 @@ class Engine:
         return self._batched_model(channels_last).run_alone(variants, [np.ones((1, 1), bool)])[0]
 
     def passes(self, variants: Variants) -> Passes:
+        if finish := variants.finish:
+            channels_last = self.model.is_channels_last
+            return WholePasses(
+                lambda raw: self.run(finish(raw), variants.extras, channels_last),
+                Streams(1),
+                variants,
+            )
         if self.device.is_cpu:
             if compiled := self.compiled(variants):
                 return compiled.passes(variants)
@@ -50,8 +57,32 @@ class Engine:
                 return WholePasses(forward, Streams(1), variants)
         return self._batched_model(variants.channels_last).passes(variants)
 
+    def batching(self, variants: Variants) -> str:
+        """In words. On a CPU it is checked with two images, though one at a time is faster."""
+        most = 2 if self.device.is_cpu else None
+        size = self._batched_model(variants.channels_last).largest_sound_batch(variants, most)
+        if size > 1:
+            return "yes: a batch gives each image the outputs that it gets alone"
+        if self.model.fixed_batch == 1:
+            return "no: the graph takes one image"
+        return "no: a batch fails, or its images affect each other"
+
+    def windows(self, variants: Variants) -> str:
+        """In words."""
+        if not self.device.is_cpu:
+            return f"no: they are for the CPU, and this runs on {self.device.provider}"
+        if (compiled := self.compiled(variants)) is None:
+            return "no: the graph runs only as it is"
+        manifest = compiled.manifest
+        if manifest.windowed_work is None:
+            return f"no: {manifest.reason}"
+        share = manifest.windowed_work / manifest.whole_work
+        return f"yes: a typical cell takes {share:.0%} of a whole pass's work"
+
     def compiled(self, variants: Variants) -> Compiled | None:
         """The model made ready for the CPU; None if only the user's own file can be trusted."""
+        if len(self.model.image_input.shape) == 3:
+            return None  # such a model resizes the image itself, which no window passes through
         if variants.signature not in self._compiled:
             self._compiled.clear()
             compiled = None

@@ -59,6 +59,16 @@ class Model:
     def fixed_batch(self) -> int | None:
         return self.image_input.shape[0] if len(self.image_input.shape) == 4 else 1
 
+    @property
+    def is_channels_last(self) -> bool:
+        """As far as the signature shows."""
+        return self.image_input.shape[-1:] == (3,)
+
+    def contains(self, content: bytes) -> bool:
+        """Whether the file holds these bytes: a quick look for an operator's name or a constant."""
+        with self.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as mapped:
+            return mapped.find(content) >= 0
+
     def run(self, tensor: Array, extras: Feeds = NO_EXTRAS) -> Outputs:
         """One whole pass on the CPU. Every faster path is checked against this one."""
         copies = self.fixed_batch or 1
@@ -79,11 +89,10 @@ class Model:
         return self._digest.result()
 
     def _hash(self) -> str:
-        with self.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
-            digest = hashlib.sha256(content)
-            # Parsing is slow, and an external tensor always has this key, after its length.
-            has_side_files = content.find(b"\x08location") >= 0
-        for name in self._side_files() if has_side_files else ():
+        with self.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as mapped:
+            digest = hashlib.sha256(mapped)
+        # Parsing is slow, and an external tensor always has this key, after its length.
+        for name in self._side_files() if self.contains(b"\x08location") else ():
             with (self.path.parent / name).open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
@@ -123,7 +132,8 @@ class Model:
 
 
 def repeated(extras: Feeds, batch: int) -> dict[str, Array]:
-    return {name: np.repeat(array, batch, axis=0) for name, array in extras.items()}
+    """Scalars and vectors, such as thresholds, have no batch axis."""
+    return {name: np.repeat(x, batch, axis=0) if x.ndim > 1 else x for name, x in extras.items()}
 
 
 def one_image(outputs: Outputs, index: int, batch: int) -> Outputs:

@@ -32,6 +32,8 @@ class Variants:
     row_edges: Ints  # of the tiles; pixels outside the first and last edge are always shown
     column_edges: Ints
     extras: Feeds = field(default_factory=dict)  # the model's other inputs, which never vary
+    # Set where `shown` and `hidden` are no model inputs yet, and each variant needs this step.
+    finish: Callable[[Array], Array] | None = None
 
     @property
     def mask_shape(self) -> tuple[int, int]:
