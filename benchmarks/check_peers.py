@@ -93,7 +93,7 @@ def rf_detr(image: Pixels) -> list[bool]:
         pretrain_weights=None, device="cpu", resolution=192, num_queries=20, num_select=20
     )
     # RF-DETR resizes in floats. Random weights amplify the rounding, so leave nothing to round.
-    image = np.asarray(cv2.resize(image, (192, 192))).repeat(2, axis=1)
+    image = np.asarray(cv2.resize(image, (192, 192)), np.uint8).repeat(2, axis=1)
     theirs = model.predict(image, threshold=0)
     model.export(output_dir="rf-detr", verbose=False)
     best = int(theirs.confidence.argmax())

@@ -96,6 +96,13 @@ CASES = {
         None,
         UNIT,
     ),
+    "ultralytics-rt-detr": (
+        SQUARE,
+        {"out": rows([0.75, 0.5, 0.5, 1, 0, 0.8, 0], 300)},
+        ULTRALYTICS | {"names": "['a', 'b', 'c']", "stands in for the operator": "GridSample"},
+        None,
+        UNIT,
+    ),
     "rf-detr": (
         SQUARE,
         {"dets": rows([0.75, 0.5, 0.5, 1], 1), "labels": [[[-9, LOGIT]]]},
@@ -139,6 +146,13 @@ NAMED_CASES = {
         (0, 102, 255),
     ),
     "mmdeploy-rtmdet": (SQUARE, MMDEPLOY, None, None, (-1.8044, -0.25, 2.2489)),
+    "mmdeploy-faster-rcnn": (
+        SQUARE,
+        MMDEPLOY | {"dets": rows([32, 0, 64, 64, 0.8], 2)},
+        None,
+        None,
+        IMAGENET,
+    ),
     "pp-yoloe": (PADDLE, {"a": [[[48.0, 0, 96, 64]]], "b": [[[0], [0.8]]]}, None, None, UNIT),
     "zoo-faster-rcnn": (
         {"image": ("float32", [3, "H", "W"])},

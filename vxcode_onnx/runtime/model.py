@@ -138,7 +138,8 @@ def repeated(extras: Feeds, batch: int) -> dict[str, Array]:
 
 def one_image(outputs: Outputs, index: int, batch: int) -> Outputs:
     """An image's share of a batch's outputs."""
-    if batch == 1:
+    # Lists of boxes have no batch axis, though their length may equal the batch's.
+    if batch == 1 or not any(out.ndim > 2 and len(out) == batch for out in outputs):
         return outputs
     return [out[index : index + 1] if out.shape[:1] == (batch,) else out for out in outputs]
 
