@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from PIL import Image
 
 import vxcode_onnx as vx
+from conftest import ROOT
 from toy_detector import DESCRIPTION, OBJECT_CELLS, scene, write_toy_detector
 
 PHOTO = np.full((100, 200, 3), (255, 102, 0), np.uint8)
@@ -56,7 +57,7 @@ PIPELINE = [
     {"type": "Resize", "keep_ratio": True, "size": [64, 64]},
     {"type": "Pad", "size": [64, 64], "pad_val": {"img": [114, 114, 114]}},
     {"type": "Normalize", "mean": [0, 2, 5], "std": [1, 10, 10], "to_rgb": False},
-    {"type": "Pad", "size_divisor": 1},
+    {"type": "Pad", "size_divisor": 32},
 ]
 INFER_CFG = """
 Preprocess:
@@ -192,6 +193,39 @@ def test_reads_each_layout(family, tmp_path, run_cli):
         run_cli("inspect", path, *["--family", family] * bool(flag))[1]
     )
     assert vx.Detector(path, spec=tmp_path / "spec.toml").description == detector.description
+
+
+def test_a_second_pad_keeps_the_letterbox_colour(tmp_path):
+    detector = vx.Detector(write_model(tmp_path, *CASES["mmdeploy"][:4]))
+    frame = detector.frame(PHOTO)
+    assert detector.tensor(frame.pixels, frame)[0, :, -1, 0] == pytest.approx([114, 11.2, 10.9])
+
+
+@pytest.mark.parametrize(
+    ("family", "cause"),
+    [("yolox-decoded", "aren't in pixels"), ("ultralytics-rt-detr", "not ultra")],
+)
+def test_yolox_under_the_wrong_flag_is_refused(yolox_path, photos, family, cause):
+    with pytest.raises(vx.VxcodeError, match=cause):
+        vx.Detector(yolox_path, family=family).detect(photos / "000000025560.jpg")
+
+
+def test_class_ids_are_not_read_as_probabilities(tmp_path):
+    outputs = {
+        "out": np.tile([[[0.5, 0.5, 0.2, 0.2, 0.1, 1], [0.5, 0.5, 0.2, 0.2, 0.1, 0]]], (1, 150, 1))
+    }
+    with pytest.raises(vx.VxcodeError, match="only 0s and 1s"):
+        vx.Detector(write_model(tmp_path, SQUARE, outputs), family="ultralytics-rt-detr").detect(
+            PHOTO
+        )
+
+
+def test_a_forgotten_background_is_noticed(shared, photos, tmp_path):
+    text = (ROOT / "models" / "ultraface.toml").read_text()
+    (tmp_path / "spec.toml").write_text(text.replace(', background = "first"', ""))
+    detector = vx.Detector(shared / "data/models/version-RFB-320.onnx", spec=tmp_path / "spec.toml")
+    with pytest.raises(vx.VxcodeError, match="check `background`"):
+        detector.detect(photos / "000000025603.jpg")
 
 
 def test_extra_inputs_get_the_resized_size(tmp_path):

@@ -41,6 +41,8 @@ def test_a_truncated_file_is_refused(tmp_path):
     (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:1500])
     with pytest.raises(vx.VxcodeError, match="truncated"):
         vx.read_image(tmp_path / "a.jpg")
+    with pytest.raises(vx.VxcodeError, match="truncated"), Image.open(tmp_path / "a.jpg") as image:
+        as_pixels(image)
 
 
 @pytest.mark.parametrize(

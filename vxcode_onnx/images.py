@@ -18,14 +18,13 @@ ImageLike = Array | Image.Image | str | os.PathLike[str]
 def read_image(path: str | os.PathLike[str]) -> Pixels:
     """Read an image file as (height, width, 3) uint8 RGB, turned upright by its EXIF tag."""
     try:
-        # MAX_PIXELS is our limit; Pillow warns well below it.
-        quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
-        with quiet, Image.open(path) as image:
+        # Pillow warns of sizes well below our limit, and of damage that it then raises.
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             return _from_pil(image)
     except UnidentifiedImageError:
-        reason = "not a JPEG, PNG, WebP, TIFF or BMP file"
+        reason = "not a JPEG, PNG, WebP, TIFF or BMP file, or a truncated one"
     except OSError as error:
-        reason = error.strerror or one_line(error)
+        reason = error.strerror or f"it is truncated or damaged ({one_line(error)})"
     except (VxcodeError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = one_line(error)
     raise VxcodeError(f"cannot read image {os.fspath(path)!r}: {reason}")
@@ -35,7 +34,10 @@ def as_pixels(image: ImageLike) -> Pixels:
     if isinstance(image, str | os.PathLike):
         return read_image(image)
     if isinstance(image, Image.Image):
-        return _from_pil(image)
+        try:
+            return _from_pil(image)
+        except OSError as error:  # Pillow reads a file only when its pixels are needed
+            raise VxcodeError(f"cannot read the image: {one_line(error)}") from None
     array = np.asarray(image)
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]

@@ -27,7 +27,7 @@ _CLASSIFIER = "roi_heads.box_predictor.cls_score.weight"
 
 @dataclass(frozen=True)
 class Recipe:
-    """A state dict doesn't record image sizes, anchor sizes or class names."""
+    """A state dict doesn't record image sizes, anchor sizes, class names or batch norm's eps."""
 
     weights: Path | None = None
     architecture: str | None = None
@@ -35,6 +35,7 @@ class Recipe:
     min_size: int | None = None
     max_size: int | None = None
     anchor_sizes: tuple[int, ...] | None = None
+    eps: float | None = None
 
 
 def load_faster_rcnn(recipe: Recipe) -> tuple[Any, tuple[str, ...]]:
@@ -55,6 +56,9 @@ def load_faster_rcnn(recipe: Recipe) -> tuple[Any, tuple[str, ...]]:
         model.rpn.anchor_generator = AnchorGenerator(
             sizes, model.rpn.anchor_generator.aspect_ratios
         )
+    for module in model.modules() if recipe.eps is not None else ():
+        if "BatchNorm" in type(module).__name__:
+            module.eps = recipe.eps
     transform = model.transform
     transform.min_size = transform.min_size if recipe.min_size is None else (recipe.min_size,)
     transform.max_size = transform.max_size if recipe.max_size is None else recipe.max_size

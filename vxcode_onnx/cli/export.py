@@ -49,6 +49,11 @@ def detr(checkpoint: str, out: Path, force: bool) -> None:
 @click.option(
     "--anchor-sizes", type=int, nargs=5, help="A ResNet's anchor size at each level, if changed."
 )
+@click.option(
+    "--eps",
+    type=click.FloatRange(0, 1),
+    help="Batch norm's: 1e-5, but 0 in a model fine-tuned from torchvision's COCO resnet50.",
+)
 @_destination
 @_force
 def faster_rcnn(out: Path, force: bool, **recipe: Any) -> None:

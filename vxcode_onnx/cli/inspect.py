@@ -28,6 +28,7 @@ def inspect(model: Path, **rest: Any) -> None:
     say("")
     if found.doubt:
         say("# A guess. Check every line against the model's own preprocessing and decoding,")
-        say("# then delete the next one.")
+        say("# then delete the next line. docs/models.md lists more keys: the usual ones are")
+        say("# mean and std in [input], background in [classes], [objectness], and labels.")
         say("unchecked = true")
     click.echo(found.description.to_toml(), nl=False)

@@ -95,6 +95,8 @@ class AdaptedModel:
         by_name = {spec.name: out for spec, out in zip(self._model.outputs, outputs, strict=True)}
         with USERS_CODE:
             given = self._adapter.decode(by_name, frame.size_wh)
+        if not isinstance(given, Proposals):
+            raise self.misfit(f"it should return a vx.Proposals, not a {type(given).__name__}")
         boxes, classes = (
             np.array(given.boxes, np.float32),
             np.array(given.probabilities, np.float32),

@@ -78,24 +78,3 @@ def pick_detections(
         )
         for i in kept[np.argsort(-scores[kept], kind="stable")]
     ]
-
-
-def implausibility(proposals: Proposals, labels: Sequence[str], pixel: float) -> str | None:
-    """Why no rightly read detector could have made these proposals, if there is a reason.
-
-    `pixel` is the size of one of the model's pixels in the user's image.
-    """
-    for values in (proposals.probabilities, proposals.objectness):
-        if values is not None and values.size and not 0 <= values.min() <= values.max() <= 1.001:
-            return f"scores run from {values.min():.3g} to {values.max():.3g}, not from 0 to 1"
-    columns = proposals.probabilities.shape[1]
-    if labels and len(labels) not in (columns, columns - (proposals.background == columns - 1)):
-        return f"it has {len(labels)} labels for {columns} class columns"
-    rows, class_ids = np.nonzero(proposals.scores() >= 0.5)
-    boxes = proposals.boxes[rows] if proposals.boxes.ndim == 2 else proposals.boxes[rows, class_ids]
-    sides = boxes[:, 2:] - boxes[:, :2]
-    if len(boxes) and np.mean((sides > 0).all(axis=1)) < 0.5:
-        return "its confident boxes are empty or lie outside the image"
-    if len(boxes) and sides.max() <= 1.5 * pixel:
-        return "its confident boxes are all about one pixel wide"
-    return None

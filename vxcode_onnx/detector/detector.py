@@ -9,8 +9,9 @@ from vxcode_onnx.arrays import Array, Ints, Pixels
 from vxcode_onnx.detector.adapter import AdaptedModel, Adapter
 from vxcode_onnx.detector.decoding import Decoder
 from vxcode_onnx.detector.description import Description, read_description
-from vxcode_onnx.detector.detections import Detection, Proposals, implausibility, pick_detections
+from vxcode_onnx.detector.detections import Detection, Proposals, pick_detections
 from vxcode_onnx.detector.families import describe
+from vxcode_onnx.detector.plausibility import implausibility
 from vxcode_onnx.detector.preprocessing import Frame, Preprocessor
 from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.images import ImageLike, as_pixels
@@ -44,6 +45,8 @@ class Detector:
     ) -> None:
         if family is not None and spec is not None:
             raise VxcodeError("pass a family or a spec, not both")
+        if not isinstance(spec, str | os.PathLike | Adapter | None):
+            raise VxcodeError(f"spec should be a path or an Adapter, not a {type(spec).__name__}")
         if threads is not None and threads < 1:
             raise VxcodeError(f"threads must be at least 1, got {threads}")
         self.engine = Engine(path, device, threads or usable_cores())

@@ -115,7 +115,7 @@ def _fit_to_graph(spec: Input, tensor: TensorSpec, size: int | None) -> Input:
                 f"size {size or spec.size_wh} can't be used: the model's input is fixed at {tensor}"
             )
         resize = "stretch" if follows_the_photo else spec.resize
-        return replace(spec, resize=resize, size_wh=(width, height))
+        return replace(spec, resize=resize, size_wh=(width, height), pad_to_multiple=1)
     if size is None:
         if spec.size_wh is None and not follows_the_photo:
             raise VxcodeError(f"the model's input {tensor} has no fixed size; pass --size")

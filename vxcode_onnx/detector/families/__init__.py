@@ -40,7 +40,8 @@ def describe(model: Model, family: str | None) -> Description:
     if family is not None and family not in FAMILIES:
         raise VxcodeError(f"unknown family {family!r}; the families are {', '.join(FAMILIES)}")
     try:
-        family = family or _recognise(model)
+        names: list[str] = next(filter(None, (module.candidates(model) for module in _MODULES)), [])
+        family = family or _recognise(model, names)
         description = FAMILIES[family](model)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Metadata and side files are other programs' output, and may hold anything.
@@ -48,12 +49,16 @@ def describe(model: Model, family: str | None) -> Description:
             f"cannot read model {model.path.name!r} as {family or 'any family'} "
             f"({type(error).__name__}: {one_line(error)}); describe it with --spec"
         ) from None
+    if names and not {description.family, SOMETHING_ELSE} & set(names):
+        raise VxcodeError(
+            f"model {model.path.name!r} shows itself to be {' or '.join(names)}, not {family}; "
+            "to read it another way, pass --spec"
+        )
     return validated(description, f"the {family} settings of {model.path.name!r}")
 
 
-def _recognise(model: Model) -> str:
+def _recognise(model: Model, names: list[str]) -> str:
     name, outputs = repr(model.path.name), ", ".join(map(str, model.outputs))
-    names: list[str] = next(filter(None, (module.candidates(model) for module in _MODULES)), [])
     if len(names) == 1:
         return names[0]
     if names:

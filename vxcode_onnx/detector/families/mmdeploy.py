@@ -53,8 +53,8 @@ def _from_pipeline(model: Model) -> Input:
 
 
 def _padded(spec: Input, step: dict[str, Any], is_normalised: bool) -> Input:
-    if step.get("size_divisor") == 1:
-        return spec
+    if step.get("size_divisor") == 1 or spec.resize == "letterbox":
+        return spec  # nothing is left to pad
     value = step.get("pad_val", 0)
     value = value["img"] if isinstance(value, dict) else value
     value = int(value[0] if isinstance(value, list) else value)

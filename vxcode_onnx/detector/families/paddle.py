@@ -42,13 +42,13 @@ def _from_config(steps: list[dict[str, Any]]) -> Input:
             spec = replace(spec, divide_by=255 if step.get("is_scale", True) else 1)
             if step.get("norm_type", "mean_std") == "mean_std":
                 spec = replace(spec, mean=tuple(step["mean"]), std=tuple(step["std"]))
-        elif step["type"] == "PadStride":
+        elif step["type"] == "PadStride" and spec.resize != "letterbox":
             spec = replace(spec, pad_to_multiple=max(step["stride"], 1), pad_value="mean")
         elif step["type"] == "Pad":
             height, width = step["size"]
             value = int(step.get("fill_value", [114])[0])
             spec = replace(spec, resize="letterbox", size_wh=(width, height), pad_value=value)
-        elif step["type"] != "Permute":
+        elif step["type"] not in ("Permute", "PadStride"):
             raise ValueError(f"infer_cfg.yml has the unsupported step {step['type']!r}")
     return spec
 

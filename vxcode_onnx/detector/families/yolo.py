@@ -59,11 +59,16 @@ def candidates(model: Model) -> list[str]:
         return []
     _, rows, columns = model.outputs[0].shape
     if rows is not None and rows in _yolox_anchor_counts(model):
-        return ["yolox", "yolox-decoded"]
+        return ["yolox", "yolox-decoded", "yolov5"]  # YOLOv6 has these anchors and v5's rows
     if rows and rows <= _MOST_PICKED and (columns or rows + 1) > rows:
         return ["yolov8", SOMETHING_ELSE]
     if rows and rows <= _MOST_PICKED:
-        return ["yolo-end-to-end", "ultralytics-rt-detr", "ultralytics-rt-detr-top-k"]
+        return [
+            "yolo-end-to-end",
+            "ultralytics-rt-detr",
+            "ultralytics-rt-detr-top-k",
+            SOMETHING_ELSE,
+        ]
     return ["yolov5", SOMETHING_ELSE]
 
 
@@ -74,7 +79,9 @@ def _from_metadata(model: Model) -> list[str]:
         layouts = {"ultralytics-rt-detr": 4 + classes, "ultralytics-rt-detr-top-k": 6}
         return [name for name, width in layouts.items() if columns in (width, None)]
     if "task" not in model.metadata:
-        return ["yolov5"]
+        # YOLOv5's exporter, which later forks use for other heads.
+        is_transposed = rows == 4 + classes
+        return ["yolov8", SOMETHING_ELSE] if is_transposed else ["yolov5"]
     picks = model.metadata.get("end2end") == "True" or _literal(model, "args", {}).get("nms")
     # Older end-to-end exports don't say so, but are (batch, 300, 6).
     is_few_rows = rows is not None and columns is not None and columns < rows <= _MOST_PICKED
