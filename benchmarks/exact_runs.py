@@ -1,7 +1,7 @@
 """The exact search on a case, resumable after every step.
 
-A run may stop early, once the steps left can move its search AUC very little. They are then
-counted as perfect, which can only flatter the exact search.
+A run may stop early: once its reward is nearly perfect, or, on DETR, after ten minutes' worth of
+passes. The steps left are then counted as perfect, which can only flatter the exact search.
 """
 
 import json
@@ -12,6 +12,9 @@ from cases import OUT, Case, Setup, open_model, write_json
 
 from vxcode_onnx.game.cells import CellGame
 from vxcode_onnx.methods.exact import ExactSearch
+
+_SLACK = {"insertion": 0.03, "deletion": 0.001}  # of search AUC, if the last reward were to hold
+_MOST_DETR_PASSES = 14_000
 
 
 def stored_run(case: Case, mode: str) -> dict[str, Any] | None:
@@ -26,20 +29,22 @@ def best_possible_auc(run: dict[str, Any], mode: str) -> float:
     return float(np.trapezoid(rewards) / run["candidates"])
 
 
-def is_settled(run: dict[str, Any], mode: str, slack: float) -> bool:
+def _is_settled(run: dict[str, Any], case: Case, mode: str) -> bool:
     shortfall = 1 - run["rewards"][-1] if mode == "insertion" else run["rewards"][-1]
     share_left = 1 - len(run["order"]) / run["candidates"]
-    return bool(share_left == 0 or shortfall * share_left < slack)
+    passes = ExactSearch(steps=len(run["order"])).expected_passes(run["candidates"])
+    is_too_long = case.model.startswith("detr") and passes > _MOST_DETR_PASSES
+    return bool(shortfall * share_left < _SLACK[mode] or is_too_long)
 
 
-def advance(case: Case, mode: str, slack: float, device: str = "cpu") -> None:
+def advance(case: Case, mode: str, device: str = "cpu") -> None:
     run = stored_run(case, mode)
-    if run and is_settled(run, mode, slack):
+    if run and _is_settled(run, case, mode):
         return
     setup = Setup.of(case, open_model(case.model, device=device, threads=1))
     game, candidates = CellGame(setup.board(), 0, mode), setup.candidates
     game.adopt(run["order"] if run else [])
-    while not (run and is_settled(run, mode, slack)):
+    while not (run and _is_settled(run, case, mode)):
         ExactSearch(steps=len(game.order) + 1).run(game, candidates)
         rewards = game.steps[:, 0].tolist()
         run = {"candidates": len(candidates), "order": game.order, "rewards": rewards}

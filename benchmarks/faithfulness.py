@@ -17,7 +17,6 @@ from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.settings import MODES
 
 SAMPLES = {"detr-480": 12, "yolox-nano": 40}
-_SLACK = {"insertion": 0.03, "deletion": 0.001}  # see exact_runs.py
 _SWEPT_CASES = 10
 _PASSES_A_CELL = (1, 2, 3, 12)
 
@@ -46,7 +45,7 @@ def _fast_runs(cases: list[Case], device: str, name: str, **options: Any) -> lis
 
 
 def _exact_runs(cases: list[Case], device: str) -> list[dict[str, Any]]:
-    jobs = [functools.partial(advance, c, m, _SLACK[m], device) for c in cases for m in MODES]
+    jobs = [functools.partial(advance, c, m, device) for c in cases for m in MODES]
     _in_parallel(jobs, device)
     return [{mode: stored_run(case, mode) for mode in MODES} for case in cases]
 
