@@ -85,11 +85,11 @@ def held_out(device: str) -> str:
 def growth(device: str) -> str:
     rows = []
     for d in (8, 16, 24):
-        runs = _fast_runs(sample("yolox-nano", 5), device, f"grid-{d}", grid=d, reach=1)
+        runs = _fast_runs(sample("yolox-nano", 3), device, f"grid-{d}", grid=d, reach=1)
         mean, n = np.mean([sum(run[mode]["passes"] for mode in MODES) for run in runs]), d * d
         rows.append([n, f"{mean:,.0f}", f"{mean / n:.1f}", f"{n * (n + 1):,}"])
     header = ["Candidates", "Fast", "A candidate", "Exact"]
-    return table("Mean passes for both modes, 5 YOLOX-nano boxes", header, rows)
+    return table("Mean passes for both modes, 3 YOLOX-nano boxes", header, rows)
 
 
 def budgets(device: str) -> str:

@@ -144,6 +144,7 @@ def explanations(device: str, exact_seconds: float) -> str:
         [model, f"{size}, n = {count}", *row]
         for model in TRAINED
         for size, (case, count) in chosen_cases(model).items()
+        if size != "medium" or model == "detr-800"  # the slowest kind, for the headline model
         for row in _compare(case, size, count, device, exact_seconds)
     ]
     header = ["Model", "Box", "Way", "Seconds", "Speed-up", "Passes", "Peak MB", "Ins ↑", "Del ↓"]
