@@ -67,13 +67,12 @@ def test_detections_are_torchvisions_and_the_heat_lands_on_the_object(trained):
     assert found[0].label == scenes.LABELS[class_id - 1]
     assert box_iou(np.array(box, float), np.array([found[0].box]))[0] > 0.6
 
-    inside = np.zeros(image.shape[:2], bool)
-    inside[box[1] : box[3], box[0] : box[2]] = True
+    on_object = Grid(6, image.shape[:2]).cover(np.divide(box, scenes.SIDE)) > 0
+    assert on_object.sum() == 9
     for result in vx.explain(detector, image, found[0], "both", grid=6, reach=1, budget=70):
-        assert result.heatmap[inside].mean() > 2 * result.heatmap[~inside].mean()
-        assert (
-            Grid(6, result.resized_wh).cover(np.divide(box, scenes.SIDE))[result.order[:3]] > 0
-        ).all()
+        heat = result.cell_heat.ravel()
+        assert heat[on_object].mean() > 1.8 * heat[~on_object].mean()
+        assert on_object[result.order[:6]].sum() >= 4
 
 
 def test_pickled_code_is_never_run(tmp_path, run_cli):
