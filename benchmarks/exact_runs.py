@@ -37,14 +37,19 @@ def _is_settled(run: dict[str, Any], case: Case, mode: str) -> bool:
     return bool(shortfall * share_left < _SLACK[mode] or is_too_long)
 
 
-def advance(case: Case, mode: str, device: str = "cpu") -> None:
+def advance(case: Case, mode: str, device: str = "cpu", to_the_end: bool = False) -> None:
+    def is_done(run: dict[str, Any]) -> bool:
+        return (
+            len(run["order"]) == run["candidates"] if to_the_end else _is_settled(run, case, mode)
+        )
+
     run = stored_run(case, mode)
-    if run and _is_settled(run, case, mode):
+    if run and is_done(run):
         return
     setup = Setup.of(case, open_model(case.model, device=device, threads=1))
     game, candidates = CellGame(setup.board(), 0, mode), setup.candidates
     game.adopt(run["order"] if run else [])
-    while not (run and _is_settled(run, case, mode)):
+    while not (run and is_done(run)):
         ExactSearch(steps=len(game.order) + 1).run(game, candidates)
         rewards = game.steps[:, 0].tolist()
         run = {"candidates": len(candidates), "order": game.order, "rewards": rewards}

@@ -17,6 +17,7 @@ from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.settings import MODES
 
 SAMPLES = {"detr-480": 12, "yolox-nano": 40}
+_CLEARLY = 0.05
 _SWEPT_CASES = 10
 _PASSES_A_CELL = (1, 2, 3, 12)
 
@@ -54,15 +55,29 @@ def _exact_passes(run: dict[str, Any]) -> int:
     return int(run["candidates"] * (run["candidates"] + 1) // 2)
 
 
+def _behind(exact: dict[str, Any], fast: dict[str, Any], mode: str) -> float:
+    lead = best_possible_auc(exact[mode], mode) - fast[mode]["search_auc"]
+    return float(lead if mode == "insertion" else -lead)
+
+
 def held_out(device: str) -> str:
     rows = []
     for model, count in SAMPLES.items():
         cases = sample(model, count)
-        exact, fast = _exact_runs(cases, device), _fast_runs(cases, device, "default", reach=0.2)
+        fast = _fast_runs(cases, device, "default", reach=0.2)
+        # Where a bound makes the fast search look clearly worse, find the true figure.
+        doubts = [
+            functools.partial(advance, case, mode, device, to_the_end=True)
+            for case, theirs, ours in zip(cases, _exact_runs(cases, device), fast, strict=True)
+            for mode in MODES
+            if _behind(theirs, ours, mode) > _CLEARLY
+        ]
+        _in_parallel(doubts, device)
+        exact = _exact_runs(cases, device)
         for mode in MODES:
             theirs = np.array([best_possible_auc(run[mode], mode) for run in exact])
             ours = np.array([run[mode]["search_auc"] for run in fast])
-            behind = (theirs - ours) * (1 if mode == "insertion" else -1)
+            behind = np.array([_behind(*pair, mode) for pair in zip(exact, fast, strict=True)])
             error = 1.96 * np.std(ours - theirs, ddof=1) / np.sqrt(count)
             whole = sum(len(run[mode]["order"]) == run[mode]["candidates"] for run in exact)
             bound = "" if whole == count else "≤ " if mode == "insertion" else "≥ "
@@ -73,7 +88,7 @@ def held_out(device: str) -> str:
                     f"**{ours.mean():.3f}**",
                     f"{np.mean(ours - theirs):+.3f} ± {error:.3f}",
                     f"{np.median(ours - theirs):+.3f}",
-                    f"{(behind > 0.05).sum()} of {count}",
+                    f"{(behind > _CLEARLY).sum()} of {count}",
                     f"{sum(_exact_passes(run[mode]) for run in exact):,}",
                     f"{sum(run[mode]['passes'] for run in fast):,}",
                 ]
