@@ -12,13 +12,15 @@ from typing import Any
 import vxcode_onnx as vx
 from vxcode_onnx.arrays import Pixels
 from vxcode_onnx.detector.preprocessing import Frame
-from vxcode_onnx.files import staged
+from vxcode_onnx.detector.targets import Target
+from vxcode_onnx.files import replace_file
 from vxcode_onnx.game.cells import Board
-from vxcode_onnx.game.fills import hidden_image
-from vxcode_onnx.game.grid import PAPER_REACH, Grid, divisions_for, relative
+from vxcode_onnx.game.grid import Grid
 from vxcode_onnx.game.rewards import Reward
-from vxcode_onnx.game.scorer import Scorer, grid_variants
+from vxcode_onnx.game.scorer import Scorer
+from vxcode_onnx.game.stage import Stage
 from vxcode_onnx.runtime.variants import Passes, Variants
+from vxcode_onnx.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("VXCODE_DATA", ROOT.parent / "shared" / "data"))
@@ -65,15 +67,16 @@ class Setup:
     @staticmethod
     def of(case: Case, detector: vx.Detector) -> "Setup":
         image, target = case.load(detector)
-        frame = detector.frame(image)
-        box = relative(target.box, frame.image_wh)
-        grid = Grid(divisions_for(box), frame.size_wh)
-        variants = grid_variants(detector, frame, hidden_image(frame.pixels, "black"), grid)
-        return Setup(detector, target, frame, grid, grid.candidates(box, PAPER_REACH), variants)
+        stage = Stage(detector, image, Settings())
+        layout = stage.layout(stage.target(target))
+        variants = stage.variants(layout.grid)
+        return Setup(detector, target, stage.frame, layout.grid, layout.candidates, variants)
 
     def board(self, passes: Passes | None = None) -> Board:
         passes = passes or self.detector.engine.passes(self.variants)
-        scorer = Scorer(passes, self.detector.decoder, self.frame, [self.target], Reward())
+        scorer = Scorer(
+            passes, self.detector.decoder, self.frame, [Target((self.target,))], Reward()
+        )
         return Board(scorer, self.grid.d, passes.batch_size)
 
 
@@ -118,5 +121,4 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 
 def write_json(path: Path, content: object) -> None:
-    with staged(path) as scratch:
-        scratch.write_text(json.dumps(content))
+    replace_file(path, json.dumps(content).encode())

@@ -51,7 +51,7 @@ def _compare(name: str, path: object, image: Pixels, box: Any, score: float, lab
     result = vx.explain(detector, image, found, "deletion", grid=2, reach=1)
     error = np.abs(np.clip(box, 0, np.tile(image.shape[1::-1], 2)) - found.box).max()
     agrees = error < 1 and abs(score - found.score) < 2e-3 and label == found.label
-    agrees = agrees and abs(result.rewards[0] - 1) < 1e-3
+    agrees = agrees and abs((result.rewards or [0])[0] - 1) < 1e-3
     print(
         f"{'ok   ' if agrees else 'WRONG'} {name}: read as {detector.description.family}, "
         f"box off by {error:.2f} px, score {found.score:.4f} against {score:.4f}"

@@ -12,7 +12,7 @@ from exact_runs import advance, best_possible_auc, stored_run
 from matplotlib.figure import Figure
 
 import vxcode_onnx as vx
-from vxcode_onnx.metrics.auc import FAR_BLOCKS
+from vxcode_onnx.explainer.searching import MOST_AFTER_SEARCH
 from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.settings import MODES
 
@@ -32,7 +32,9 @@ def _in_parallel(jobs: Iterable[Callable[[], Any]], device: str) -> list[Any]:
 def _fast(case: Case, device: str, name: str, a_cell: int | None = None, **options: Any) -> Any:
     def measure() -> dict[str, Any]:
         detector = open_model(case.model, device=device, threads=1)
-        budget = a_cell and a_cell * len(Setup.of(case, detector).candidates) + 1 + FAR_BLOCKS
+        budget = (
+            a_cell and a_cell * len(Setup.of(case, detector).candidates) + 1 + MOST_AFTER_SEARCH
+        )
         results = vx.explain(detector, *case.load(detector), "both", budget=budget, **options)
         return {result.mode: result.to_dict() for result in results}
 

@@ -1,26 +1,28 @@
 """Run a measurement in a process of its own, so that its time and peak memory are its own."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from typing import Any
 
 from cases import MODELS, PHOTOS, ROOT, Case
 
+# A child's peak memory starts at its parent's, so the parent has to be small.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+started = time.time()
+output = subprocess.check_output(sys.argv[1:], text=True)
+wall, peak = time.time() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+print(json.dumps({"output": output, "started": started, "wall": wall, "peak_mb": peak}))
+"""
+
 
 def run_process(command: Sequence[object]) -> dict[str, Any]:
     """The JSON that the command prints, with its wall time and peak memory."""
-    started, epoch = time.perf_counter(), time.time()
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE) as process:
-        output = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {command}")
-    wall, peak = time.perf_counter() - started, usage.ru_maxrss / 1024
-    return {"output": output.decode(), "started": epoch, "wall": wall, "peak_mb": peak}
+    words = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    measured: dict[str, Any] = json.loads(subprocess.check_output(words))
+    return measured
 
 
 def run_probe(name: str, case: Case, device: str, **options: Any) -> dict[str, Any]:

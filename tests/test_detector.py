@@ -11,8 +11,8 @@ from vxcode_onnx.detector.decoding import Decoder
 from vxcode_onnx.detector.description import Input, embedded_description, read_description
 from vxcode_onnx.detector.families.hugging_face import DETR
 from vxcode_onnx.detector.families.yolo import YOLOX
+from vxcode_onnx.detector.matching import box_iou
 from vxcode_onnx.detector.preprocessing import make_frame
-from vxcode_onnx.game.rewards import box_iou
 from vxcode_onnx.runtime.model import TensorSpec
 
 

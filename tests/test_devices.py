@@ -18,7 +18,7 @@ from vxcode_onnx.runtime.engine import Engine
 from vxcode_onnx.runtime.model import Model
 
 SOFTWARE_DRIVER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
-HAS_NVIDIA = devices._has_nvidia_driver()
+HAS_NVIDIA = devices._nvidia_driver() is not None
 
 
 @pytest.fixture(scope="module", params=["webgpu", *["cuda"] * HAS_NVIDIA])
@@ -97,7 +97,7 @@ def test_auto_says_why_it_passes_over_a_gpu(monkeypatch):
     def broken(device):
         raise vx.VxcodeError("no cuDNN")
 
-    monkeypatch.setattr(devices, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(devices, "_nvidia_driver", lambda: True)
     monkeypatch.setattr(devices.ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(devices, "_check_works", broken)
     with pytest.warns(UserWarning, match="running on the CPU: no cuDNN"):

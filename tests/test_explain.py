@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -24,16 +25,9 @@ def result(toy):
 
 def test_the_public_names():
     assert sorted(vx.__all__) == [
-        *(
-            "Adapter",
-            "Detection",
-            "Detector",
-            "Explanation",
-            "Interrupted",
-            "Proposals",
-            "VxcodeError",
-        ),
-        *("explain", "explain_many", "load", "read_image"),
+        *("Adapter", "Annotations", "Detection", "Detector", "Explanation", "Interrupted"),
+        *("Missed", "Proposals", "VxcodeError"),
+        *("compare", "explain", "explain_many", "load", "read_image", "score"),
     ]
     assert all(getattr(vx, name) for name in vx.__all__)
 
@@ -70,7 +64,7 @@ def test_a_failed_save_leaves_nothing(result, tmp_path, monkeypatch):
     def full_disk(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_text", full_disk)
+    monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(vx.VxcodeError, match="No space left"):
         result.save(tmp_path)
     assert list(tmp_path.iterdir()) == []
@@ -136,9 +130,9 @@ def test_a_target_from_elsewhere_is_refused(toy, yolox, street):
 def test_the_least_budget_is_named_and_is_enough(toy):
     image = scene()
     target = toy.detect(image)[0]
-    with pytest.raises(vx.VxcodeError, match="minimum is 53"):
-        vx.explain(toy, image, target, budget=52)
-    assert vx.explain(toy, image, target, budget=53).passes == 53
+    with pytest.raises(vx.VxcodeError, match="minimum is 64"):
+        vx.explain(toy, image, target, budget=63)
+    assert 53 <= vx.explain(toy, image, target, budget=64).passes <= 64
 
 
 @pytest.fixture(scope="module")

@@ -232,7 +232,7 @@ def test_extra_inputs_get_the_resized_size(tmp_path):
     inputs = PADDLE | {"im_shape": ("float32", ["N", 2])}
     detector = vx.Detector(write_model(tmp_path, inputs, *CASES["paddle"][1:4]))
     frame, edges = detector.frame(PHOTO), np.array([0, 1])
-    extras = detector.variants(frame, frame.pixels, edges, edges).extras
+    extras = detector.variants(frame, frame.pixels, (edges, edges)).extras
     assert {name: x.tolist() for name, x in extras.items()} == {
         "scale_factor": [[1, 1]],
         "im_shape": [[64, 96]],

@@ -5,6 +5,7 @@ import vxcode_onnx as vx
 from set_games import SetFunction, rugged
 from toy_detector import OBJECT_CELLS, scene
 from vxcode_onnx.game.grid import Grid
+from vxcode_onnx.game.layout import Layout
 from vxcode_onnx.methods.exact import ExactSearch
 from vxcode_onnx.methods.fast import FastSearch
 
@@ -15,7 +16,8 @@ MODES = ["insertion", "deletion"]
 def search(reward, d, mode, batch_size=1, **options):
     model, grid = SetFunction(reward, d, batch_size), Grid(d, (240, 240))
     game = model.game(mode)
-    FastSearch(grid, BOX, **options).run(game, grid.candidates(BOX, 0.2))
+    layout = Layout(grid, BOX[None], grid.candidates(BOX, 0.2))
+    FastSearch(layout, **options).run(game, layout.candidates)
     return game, model
 
 

@@ -4,8 +4,8 @@ import scenes
 import torch
 
 import vxcode_onnx as vx
+from vxcode_onnx.detector.matching import box_iou
 from vxcode_onnx.game.grid import Grid
-from vxcode_onnx.game.rewards import box_iou
 from vxcode_onnx.runtime.model import Model
 from vxcode_onnx_exporters import faster_rcnn_weights
 from vxcode_onnx_exporters.faster_rcnn import (

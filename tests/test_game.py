@@ -8,8 +8,9 @@ from set_games import SetFunction
 from vxcode_onnx.game import cells
 from vxcode_onnx.game.fills import hidden_image
 from vxcode_onnx.game.grid import Grid, divisions_for
+from vxcode_onnx.game.layout import Layout
 from vxcode_onnx.game.rewards import Reward
-from vxcode_onnx.metrics.auc import image_auc, search_auc
+from vxcode_onnx.metrics.curves import order_curve, search_auc
 
 TARGET = vx.Detection((0, 0, 10, 10), 0, "a", 0.8, np.array([0.8, 0.6], np.float32))
 # IoU 0.5 and cosine 0.96; IoU 0.8 and cosine 0.6; no overlap and cosine 1.
@@ -80,7 +81,7 @@ def test_areas():
     game.adopt([0, 1])
     assert search_auc(game.steps[:, 0]) == pytest.approx((0.3 + 0.6) / 2)
     # Cells of 1/9, 2/9, 2/9 and 4/9 of the image; the farthest comes last.
-    auc = image_auc(game, Grid(2, (3, 3)), np.array([0, 0, 0.3, 0.3]))
+    auc = order_curve(game, Layout(Grid(2, (3, 3)), np.array([[0, 0, 0.3, 0.3]]), [0, 1])).auc
     assert auc == pytest.approx((0.3 * 1 + 0.6 * 2 + 0.6 * 2 + 0.8 * 4) / 9)
 
 

@@ -17,7 +17,7 @@ from pycocotools.cocoeval import COCOeval
 import vxcode_onnx as vx
 from conftest import ROOT
 from vxcode_onnx.cli.demo import PHOTO
-from vxcode_onnx.game.rewards import box_iou
+from vxcode_onnx.detector.matching import box_iou
 
 
 def export(module, example, path, inputs, outputs, free_axes=None):

@@ -14,8 +14,9 @@ import vxcode_onnx as vx
 from vxcode_onnx.game.cells import Board, CellGame
 from vxcode_onnx.game.grid import Grid
 from vxcode_onnx.game.rewards import Reward
-from vxcode_onnx.game.scorer import Scorer, grid_variants
+from vxcode_onnx.game.stage import Stage
 from vxcode_onnx.runtime.windowed_passes import WindowedPasses
+from vxcode_onnx.settings import Settings
 
 FULL = bool(os.environ.get("VXCODE_FULL_REFERENCES"))
 PAPER = {"search": "exact", "reward": "box-class"}
@@ -72,10 +73,10 @@ def test_detr_rewards_along_the_stored_orders(shared, photos, detr, index):
     box = np.divide(target.box, np.tile(frame.image_wh, 2))
     assert grid.candidates(box, 0.2) == sorted(case["insertion"]["order"])
 
-    variants = grid_variants(detr, frame, np.zeros_like(frame.pixels), grid)
-    passes = detr.engine.passes(variants)
-    assert isinstance(passes, WindowedPasses)
-    board = Board(Scorer(passes, detr.decoder, frame, [target], Reward("box-class")), grid.d)
+    stage = Stage(detr, image, Settings(reward="box-class"))
+    scorer = stage.scorer([stage.target(target)], grid)
+    assert isinstance(scorer.passes, WindowedPasses)
+    board = Board(scorer, grid.d)
     for mode in ("insertion", "deletion"):
         game = CellGame(board, 0, mode)
         game.adopt(case[mode]["order"][: None if FULL else 6])

@@ -11,38 +11,51 @@ if TYPE_CHECKING:
     from vxcode_onnx.detector.adapter import Adapter
     from vxcode_onnx.detector.detections import Detection, Proposals
     from vxcode_onnx.detector.detector import Detector
+    from vxcode_onnx.detector.missed import Missed
     from vxcode_onnx.errors import VxcodeError
-    from vxcode_onnx.explainer import Interrupted, explain, explain_many
+    from vxcode_onnx.explainer.comparing import compare
+    from vxcode_onnx.explainer.explaining import Interrupted, explain, explain_many
+    from vxcode_onnx.explainer.scoring import score
     from vxcode_onnx.images import read_image
-    from vxcode_onnx.results.explanation import Explanation, load
+    from vxcode_onnx.results.explanation import Explanation
+    from vxcode_onnx.results.loading import load
+    from vxcode_onnx.truth.annotations import Annotations
 
 # Imported on first use, so that `vxcode --help` doesn't wait for ONNX Runtime and Numba.
 _HOMES = {
     "Adapter": "detector.adapter",
+    "Annotations": "truth.annotations",
     "Detection": "detector.detections",
     "Detector": "detector.detector",
     "Explanation": "results.explanation",
-    "Interrupted": "explainer",
+    "Interrupted": "explainer.explaining",
+    "Missed": "detector.missed",
     "Proposals": "detector.detections",
     "VxcodeError": "errors",
-    "explain": "explainer",
-    "explain_many": "explainer",
-    "load": "results.explanation",
+    "compare": "explainer.comparing",
+    "explain": "explainer.explaining",
+    "explain_many": "explainer.explaining",
+    "load": "results.loading",
     "read_image": "images",
+    "score": "explainer.scoring",
 }
 
 __all__ = [
     "Adapter",
+    "Annotations",
     "Detection",
     "Detector",
     "Explanation",
     "Interrupted",
+    "Missed",
     "Proposals",
     "VxcodeError",
+    "compare",
     "explain",
     "explain_many",
     "load",
     "read_image",
+    "score",
 ]
 
 

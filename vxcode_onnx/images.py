@@ -1,7 +1,9 @@
 """Turn image files, PIL images and arrays into upright 8-bit RGB."""
 
+import io
 import os
 import warnings
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -9,6 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from vxcode_onnx.arrays import Array, Pixels
 from vxcode_onnx.errors import VxcodeError, one_line
 
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp")
 MIN_SIDE = 8
 MAX_PIXELS = 150_000_000
 
@@ -17,9 +20,13 @@ ImageLike = Array | Image.Image | str | os.PathLike[str]
 
 def read_image(path: str | os.PathLike[str]) -> Pixels:
     """Read an image file as (height, width, 3) uint8 RGB, turned upright by its EXIF tag."""
+    return decode_image(path, os.fspath(path))
+
+
+def decode_image(source: str | os.PathLike[str] | IO[bytes], name: str) -> Pixels:
     try:
         # Pillow warns of sizes well below our limit, and of damage that it then raises.
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(source) as image:
             return _from_pil(image)
     except UnidentifiedImageError:
         reason = "not a JPEG, PNG, WebP, TIFF or BMP file, or a truncated one"
@@ -27,7 +34,7 @@ def read_image(path: str | os.PathLike[str]) -> Pixels:
         reason = error.strerror or f"it is truncated or damaged ({one_line(error)})"
     except (VxcodeError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = one_line(error)
-    raise VxcodeError(f"cannot read image {os.fspath(path)!r}: {reason}")
+    raise VxcodeError(f"cannot read image {name!r}: {reason}")
 
 
 def as_pixels(image: ImageLike) -> Pixels:
@@ -55,6 +62,12 @@ def preview(pixels: Pixels, longest_side: int = 1280) -> Pixels:
     image = Image.fromarray(pixels)
     image.thumbnail((longest_side, longest_side))
     return np.asarray(image)
+
+
+def encoded(pixels: Array, kind: str, **options: int) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, kind, **options)
+    return buffer.getvalue()
 
 
 def _check_size(width: int, height: int) -> None:

@@ -6,17 +6,22 @@ from collections.abc import Sequence
 
 import click
 
+from vxcode_onnx.cli.compare import compare
 from vxcode_onnx.cli.demo import demo
 from vxcode_onnx.cli.detect import detect
+from vxcode_onnx.cli.evaluate import evaluate
 from vxcode_onnx.cli.explain import explain
 from vxcode_onnx.cli.export import export
 from vxcode_onnx.cli.inspect import inspect
+from vxcode_onnx.cli.report import report
+from vxcode_onnx.cli.run import run
+from vxcode_onnx.cli.score import score
 from vxcode_onnx.cli.terminal import note
 from vxcode_onnx.errors import VxcodeError, one_line
 
 
 @click.group(
-    commands=[demo, detect, explain, export, inspect],
+    commands=[compare, demo, detect, evaluate, explain, export, inspect, report, run, score],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="vxcode-onnx")

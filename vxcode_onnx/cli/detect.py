@@ -7,7 +7,7 @@ import click
 
 from vxcode_onnx.cli import options
 from vxcode_onnx.cli.terminal import note, say, say_json
-from vxcode_onnx.files import fresh_path, staged
+from vxcode_onnx.files import fresh_path, replace_file
 
 
 @click.command()
@@ -41,9 +41,8 @@ def detect(
             say(f"{index:3}  {found.score:.3f}  {found.label:16}  [{box}]")
     asked = context.get_parameter_source("out") is not click.core.ParameterSource.DEFAULT
     if detections and (asked or not as_json):
-        from vxcode_onnx.results.figure import draw_detections, to_png
+        from vxcode_onnx.results.figures import draw_detections, to_png
 
         picture = fresh_path(out, [image.stem, "detections"], ".png")
-        with staged(picture) as scratch:
-            scratch.write_bytes(to_png(draw_detections(pixels, detections)))
+        replace_file(picture, to_png(draw_detections(pixels, detections)))
         note(f"picture: {picture}")

@@ -9,105 +9,113 @@ import click
 
 from vxcode_onnx.cli import options
 from vxcode_onnx.cli.terminal import interrupts_deferred, note, progress_bar, say, say_json
-from vxcode_onnx.files import check_writable, fresh_path
-from vxcode_onnx.settings import FILLS, MODES, REWARDS, SEARCHES, Settings
+from vxcode_onnx.files import check_writable, fresh_path, replace_file
+from vxcode_onnx.settings import BOX_VS_CLASS, MODES, modes_for
 
 if TYPE_CHECKING:
-    from vxcode_onnx.detector.detections import Detection
+    from vxcode_onnx.explainer.recorder import Job
     from vxcode_onnx.results.explanation import Explanation
 
 
 @click.command(context_settings={"show_default": True})
 @options.model_options
 @click.argument("image", type=options.PATH)
-@click.option(
-    "--detection",
-    "indices",
-    type=int,
-    multiple=True,
-    metavar="K",
-    help="A position in detect's list; may be repeated. By default, the most confident.",
-)
-@click.option("--label", metavar="NAME", help="Choose among detections of this class only.")
-@click.option("--all", "everything", is_flag=True, help="Explain every detection.")
-@options.threshold_option
-@click.option("--mode", type=click.Choice([*MODES, "both"]), default="both")
-@click.option(
-    "--search", type=click.Choice(SEARCHES), help="fast by default; exact is the paper's."
-)
-@click.option("--budget", type=int, metavar="PASSES", help="The most passes for each explanation.")
-@click.option("--steps", type=int, metavar="CELLS", help="Stop once this many cells are ordered.")
-@click.option("-r", default=Settings.r, help="Cells a step. From 2 on, the search is exact.")
-@click.option("--top-l", default=Settings.top_l, help="With r ≥ 2, combine the best L cells.")
-@click.option("--gamma", default=Settings.gamma, help="With r ≥ 2, the share of cells to combine.")
-@click.option("--reward", type=click.Choice(REWARDS), default=Settings.reward)
-@click.option("--alpha", type=float, help="Weigh the box (0) against the class (1).")
-@click.option("--grid", type=int, metavar="D", help="D × D cells. By default 8, 16 or 24, by box.")
-@click.option("--reach", type=float, help="Test only cells this near a small box (0.2 = a fifth).")
-@click.option("--fill", type=click.Choice(FILLS), default=Settings.fill, help="Masked pixels.")
+@options.target_options
+@options.explanation_options
+@click.option("--box-vs-class", is_flag=True, help="Explain at three alphas, side by side.")
 @options.out_option
 @options.json_option
-def explain(image: Path, out: Path, mode: str, as_json: bool, **rest: Any) -> None:
-    """Explain detections in an image with VX-CODE."""
-    choice = {name: rest.pop(name) for name in ("indices", "label", "everything", "threshold")}
-    Settings(**{f.name: rest[f.name] for f in dataclasses.fields(Settings) if f.name in rest})
+def explain(
+    image: Path, out: Path, mode: str, box_vs_class: bool, as_json: bool, **rest: Any
+) -> None:
+    """Explain detections in an image. By default, the most confident one."""
+    if box_vs_class and rest["alpha"] is not None:
+        raise click.UsageError("--box-vs-class sets --alpha itself")
+    alphas = BOX_VS_CLASS if box_vs_class else [rest["alpha"]]
+    all_settings = [options.settings_in(rest | {"alpha": alpha}) for alpha in alphas]
     check_writable(out)
 
-    from vxcode_onnx.detector.targets import choose_targets
-    from vxcode_onnx.explainer import explain_many
+    from vxcode_onnx.explainer.explaining import plan_jobs, run_jobs
+    from vxcode_onnx.explainer.recorder import Recorder, part_of
     from vxcode_onnx.images import read_image
 
     pixels = read_image(image)
     detector = options.open_detector(rest)
     started = time.perf_counter()
-    targets = choose_targets(detector, pixels, **choice)
-    saver = _Saver(out, image.stem, targets, time.perf_counter() - started)
+    targets = options.pop_targets(rest, detector, pixels)
+    names = {id(parts[0]): name for name, parts in targets.items()}
+    saver = _Saver(out, image, names, time.perf_counter() - started)
     try:
         with progress_bar(f"explaining on {detector.provider}") as progress:
-            explain_many(
-                detector, pixels, list(targets.values()), mode, progress, saver.save, **rest
-            )
+            for index, settings in enumerate(all_settings):
+                recorder = Recorder(
+                    detector, pixels, settings, part_of(progress, index, len(alphas))
+                )
+                recorder.on_result = saver.save
+                run_jobs(recorder, plan_jobs(recorder, list(targets.values()), modes_for(mode)))
     except KeyboardInterrupt:
         if not saver.saved:
-            note("no cell had been ordered yet, so nothing was saved")
+            note("there was no result yet, so nothing was saved")
         raise
     finally:
         if saver.saved:
             options.announce(detector)
             saver.report(as_json)
+    for picture in saver.draw_box_against_class() if box_vs_class else ():
+        (note if as_json else say)(f"box against class: {picture}")
 
 
 @dataclasses.dataclass
 class _Saver:
     out: Path
-    stem: str
-    targets: "dict[int, Detection]"
+    image: Path
+    names: dict[int, str]  # of the targets, by the identity of their first part
     detection_seconds: float  # counted once, in the first result
-    saved: "list[tuple[int, Explanation, Path]]" = dataclasses.field(default_factory=list)
+    saved: "list[tuple[str, Explanation, Path]]" = dataclasses.field(default_factory=list)
 
-    def save(self, result: "Explanation") -> None:
-        if not self.saved:
-            result = dataclasses.replace(result, seconds=result.seconds + self.detection_seconds)
-        index = next(k for k, target in self.targets.items() if target.box is result.box)
-        folder = fresh_path(self.out, [self.stem, str(index), result.label, result.mode])
+    def save(self, job: "Job", result: "Explanation") -> None:
+        seconds = result.seconds + (0 if self.saved else self.detection_seconds)
+        result = dataclasses.replace(result, seconds=seconds, image=self.image.name)
+        name = self.names[id(job.target.parts[0])]
+        folder = fresh_path(self.out, [self.image.stem, name, result.label, result.mode])
         with interrupts_deferred():
-            # Saved from a copy, so that the full-size heat map isn't kept.
-            self.saved.append((index, result, dataclasses.replace(result).save(folder)))
+            self.saved.append((name, result, result.save(folder)))
 
     def report(self, as_json: bool) -> None:
-        saved = sorted(self.saved, key=lambda entry: list(self.targets).index(entry[0]))
-        for index, result, folder in saved:
-            (note if as_json else say)(_summary(index, result))
-            (note if as_json else say)(f"    picture: {folder / 'figure.png'}")
+        from vxcode_onnx.results.explanation import FIGURE
+
+        saved = sorted(self.saved, key=lambda entry: list(self.names.values()).index(entry[0]))
+        for name, result, folder in saved:
+            for line in (*_summary(name, result), f"    picture: {folder / FIGURE}"):
+                (note if as_json else say)(line)
         if saved[0][1].survivors_only:
             note("this model picks its own boxes, so the reward saw only those that survived")
         if as_json:
             say_json([result.to_dict() | {"folder": str(folder)} for _, result, folder in saved])
 
+    def draw_box_against_class(self) -> list[Path]:
+        from vxcode_onnx.results.figures import draw_box_against_class, to_png
 
-def _summary(index: int, result: "Explanation") -> str:
-    quality = f"partial, {len(result.order)} cells" if result.partial else f"AUC {result.auc:.3f}"
-    return (
-        f"{index}: {result.label} {result.score:.2f}, {result.mode}: {quality} "
-        f"({result.search} search, {result.passes:,} passes, {result.seconds:.1f} s)"
-    )
+        pictures = []
+        for name in self.names.values():
+            for mode in MODES:
+                if trio := [r for own, r, _ in self.saved if (own, r.mode) == (name, mode)]:
+                    words = [self.image.stem, name, trio[0].label, mode, "box_vs_class"]
+                    pictures.append(fresh_path(self.out, words, ".png"))
+                    replace_file(pictures[-1], to_png(draw_box_against_class(trio)))
+        return pictures
+
+
+def _summary(name: str, result: "Explanation") -> list[str]:
+    from vxcode_onnx.results.captions import quality, sighting
+
+    way = f"{result.search} search" if result.search else result.method
+    lines = [
+        f"{name}: {result.label} {result.score:.2f}, {result.mode}: {quality(result)} "
+        f"({way}, {result.passes:,} passes, {result.seconds:.1f} s)"
+    ]
+    if result.seen is not None:
+        lines.append(f"    {sighting(result)}")
+    elif name == "box":
+        lines.append("    the model does detect it, so this explains that detection")
+    return lines

@@ -5,7 +5,9 @@ import json
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any
 
 import click
 
@@ -27,6 +29,21 @@ def note(text: str) -> None:
 
 def say_json(content: object) -> None:
     click.echo(json.dumps(content))
+
+
+def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    say(title)
+    width = None if sys.stdout.isatty() else 1000
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
 @contextlib.contextmanager
@@ -53,7 +70,9 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
 
     columns = (title, progress.BarColumn(), progress.TaskProgressColumn())
     left = (progress.TimeRemainingColumn(), "left")
-    with progress.Progress(*columns, *left, console=Console(stderr=True), transient=True) as bar:
+    # A run's steps may be minutes apart, so its speed is taken over all of it.
+    style: dict[str, Any] = {"transient": True, "speed_estimate_period": float("inf")}
+    with progress.Progress(*columns, *left, console=Console(stderr=True), **style) as bar:
         task = bar.add_task(title, total=1)
         yield lambda share: bar.update(task, completed=share)
 
@@ -66,6 +85,7 @@ def _progress_lines(title: str) -> Callable[[float], None]:
         now = time.monotonic()
         if now - reported >= _LOG_INTERVAL and 0 < share < 1:
             reported = now
-            note(f"{title}: {share:.0%}, about {(now - started) * (1 - share) / share:.0f} s left")
+            left = timedelta(seconds=round((now - started) * (1 - share) / share))
+            note(f"{title}: {share:.0%}, about {left} left")
 
     return report

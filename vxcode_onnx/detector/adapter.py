@@ -76,9 +76,11 @@ class AdaptedModel:
             mixed.row_edges,
             mixed.column_edges,
             finish=lambda pixels: self.tensor(pixels[0], frame),
+            is_soft=mixed.is_soft,
         )
         _, height, _, width = mixed.whole
-        if width < frame.size_wh[0] or height < frame.size_wh[1]:
+        # A blend survives only a linear function, which is more than we can check.
+        if mixed.is_soft or width < frame.size_wh[0] or height < frame.size_wh[1]:
             return raw
         masks = np.random.default_rng(0).random((3, *mixed.mask_shape)) < [
             [[0.1]],

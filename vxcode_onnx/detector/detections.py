@@ -21,8 +21,25 @@ class Proposals:
     objectness: Floats | None = None  # (proposals,)
     background: int | None = None  # its column
 
+    @staticmethod
+    def from_array(rows: Floats, background: int | None = None) -> "Proposals":
+        """From Xplique's layout, (boxes, 4 + 1 + classes): xyxy, objectness, probabilities."""
+        return Proposals(rows[:, :4], rows[:, 5:], rows[:, 4], background)
+
+    def to_array(self) -> Floats:
+        """In Xplique's layout. Without objectness, that is the best foreground probability."""
+        scores = self.scores()
+        boxes = self.boxes
+        if boxes.ndim == 3:
+            boxes = boxes[np.arange(len(boxes)), scores.argmax(axis=1)]
+        objectness = scores.max(axis=1) if self.objectness is None else self.objectness
+        return np.column_stack([boxes, objectness, self.probabilities])
+
     def boxes_of(self, class_id: int) -> Floats:
         return self.boxes if self.boxes.ndim == 2 else self.boxes[:, class_id]
+
+    def scores_of(self, class_id: int) -> Floats:
+        return self.probabilities[:, class_id] * (1 if self.objectness is None else self.objectness)
 
     def scores(self) -> Floats:
         """(proposals, classes): objectness × probability, and 0 for the background."""
@@ -49,6 +66,10 @@ class Detection:
         }
 
 
+def label_of(class_id: int, labels: Sequence[str]) -> str:
+    return labels[class_id] if labels else f"class {class_id}"
+
+
 def pick_detections(
     proposals: Proposals, threshold: float, nms_iou: float | None, labels: Sequence[str]
 ) -> list[Detection]:
@@ -72,7 +93,7 @@ def pick_detections(
         Detection(
             box=tuple(boxes[i].tolist()),
             class_id=int(class_ids[i]),
-            label=labels[class_ids[i]] if labels else f"class {class_ids[i]}",
+            label=label_of(class_ids[i], labels),
             score=float(scores[i]),
             probabilities=proposals.probabilities[rows[i]].copy(),
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from vxcode_onnx.detector.decoding import Decoder
 from vxcode_onnx.detector.description import Description, read_description
 from vxcode_onnx.detector.detections import Detection, Proposals, pick_detections
 from vxcode_onnx.detector.families import describe
+from vxcode_onnx.detector.matching import match
+from vxcode_onnx.detector.missed import Missed, missed_object
 from vxcode_onnx.detector.plausibility import implausibility
 from vxcode_onnx.detector.preprocessing import Frame, Preprocessor
 from vxcode_onnx.errors import VxcodeError
@@ -71,6 +74,11 @@ class Detector:
         return self.engine.device.provider
 
     @property
+    def labels(self) -> Sequence[str]:
+        """The class names by id. Empty if the model doesn't give any."""
+        return self.description.labels
+
+    @property
     def outputs_survivors_only(self) -> bool:
         """Whether the model picks its own boxes, and gives each a label and a score alone."""
         return isinstance(self.description, Description) and self.description.classes is None
@@ -81,6 +89,16 @@ class Detector:
             raise VxcodeError(f"threshold must be from 0 to 1, got {threshold}")
         described = self.description
         return pick_detections(self.propose(image), threshold, described.nms_iou, described.labels)
+
+    def target_at(
+        self, image: ImageLike, box: Sequence[float], label: str, threshold: float = 0.5
+    ) -> Detection | Missed:
+        """What to explain for a box of your own: the detection that matches it, if one does."""
+        pixels = as_pixels(image)
+        wanted = missed_object(self.propose(pixels), self.labels, pixels, box, label, threshold)
+        detections = self.detect(pixels, threshold)
+        pairs = match([wanted], detections)
+        return detections[pairs[0]] if pairs else wanted
 
     def propose(self, image: ImageLike) -> Proposals:
         """Everything that the model outputs, before NMS and before any threshold."""
@@ -100,9 +118,11 @@ class Detector:
     def tensor(self, pixels: Pixels, frame: Frame) -> Array:
         return self._preprocessor.tensor(pixels, frame)
 
-    def variants(self, frame: Frame, hidden: Pixels, rows: Ints, columns: Ints) -> Variants:
-        """The inputs that mix the frame with `hidden`, tile by tile, between these edges."""
+    def variants(self, frame: Frame, hidden: Pixels, edges: tuple[Ints, Ints] | None) -> Variants:
+        """The inputs that mix the frame with `hidden`: tile by tile, between these edges of rows
+        and columns, or else pixel by pixel."""
         prepare, (left, top) = self._preprocessor, frame.offset_xy
+        rows, columns = edges or (np.arange(size + 1) for size in frame.size_wh[::-1])
         tensors = (prepare.tensor(pixels, frame) for pixels in (frame.pixels, hidden))
         variants = Variants(
             next(tensors),
@@ -111,6 +131,7 @@ class Detector:
             rows + top,
             columns + left,
             prepare.extras(frame),
+            is_soft=edges is None,
         )
         if isinstance(prepare, AdaptedModel):
             return prepare.masking_first_if_needed(variants, frame, hidden)

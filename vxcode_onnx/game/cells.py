@@ -93,6 +93,10 @@ class CellGame:
         self._board = board
         self._target = target
 
+    def in_mode(self, mode: str) -> "CellGame":
+        """A fresh game for the same target."""
+        return CellGame(self._board, self._target, mode)
+
     def outcomes(self, sets: Sequence[CellSet], ahead: Iterable[CellSet] = ()) -> Floats:
         start = 0 if self.inserts else self.everything
         visible = [start ^ cells for cells in sets]

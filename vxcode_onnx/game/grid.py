@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vxcode_onnx.arrays import Floats, Ints
+from vxcode_onnx.arrays import Array, Floats, Ints
 from vxcode_onnx.detector.detections import Box
 from vxcode_onnx.errors import VxcodeError
 
@@ -53,6 +53,12 @@ class Grid:
     def areas(self) -> Floats:
         return np.asarray(np.prod(self.boxes[:, 2:] - self.boxes[:, :2], axis=1))
 
+    def paint(self, values: Array, size_wh: tuple[int, int]) -> Array:
+        """Spread a value for each cell over an image of any size."""
+        rows = _cell_of_each_pixel(self.row_edges, size_wh[1])
+        columns = _cell_of_each_pixel(self.column_edges, size_wh[0])
+        return values.reshape(self.d, self.d)[np.ix_(rows, columns)]
+
     def gaps(self, box: Floats) -> Floats:
         """(cells, 2): how far each cell's centre lies outside the box, in x and in y."""
         return np.maximum(np.maximum(box[:2] - self.centres, self.centres - box[2:]), 0)
@@ -79,6 +85,11 @@ def divisions_for(box: Floats) -> int:
     """Eq. 28: smaller boxes get smaller cells."""
     share = _share(box)
     return 24 if share <= 0.01 else 16 if share <= 0.2 else 8
+
+
+def _cell_of_each_pixel(edges: Ints, size: int) -> Ints:
+    centres = (np.arange(size) + 0.5) * edges[-1] / size
+    return np.asarray(np.searchsorted(edges, centres, side="right") - 1)
 
 
 def _share(box: Floats) -> float:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vxcode_onnx.arrays import Floats
-from vxcode_onnx.detector.detections import Detection, Proposals
+from vxcode_onnx.detector.detections import Proposals
+from vxcode_onnx.detector.matching import SAME_OBJECT, box_iou
+from vxcode_onnx.detector.missed import Missed
+from vxcode_onnx.detector.targets import Part
 from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.jit import kernel
 from vxcode_onnx.locks import USERS_CODE
 
 Overlap = Callable[[Floats, Floats], Floats]  # (target box, proposals' boxes) to one value each
-CustomReward = Callable[[Proposals, Detection], float]
+CustomReward = Callable[[Proposals, Any], float]  # of a `Detection` or a `Missed`
 
 
 class Factors(NamedTuple):
@@ -41,13 +44,20 @@ class Reward:
     alpha: float | None = None
     overlap: Overlap | None = None
 
-    def __call__(self, proposals: Proposals, target: Detection) -> tuple[float, float, float]:
+    def __call__(self, proposals: Proposals, target: Part) -> tuple[float, float, float]:
         """The reward, and the IoU and class score of the proposal that matches best."""
         classes = proposals.probabilities.shape[1]
-        if len(target.probabilities) != classes or not 0 <= target.class_id < classes:
+        factors = _FACTORS[self.kind if isinstance(self.kind, str) else "detection"]
+        if isinstance(target, Missed):
+            # It has no class vector, so the label's score stands in for the cosine.
+            vector, full_score = np.ones(classes, np.float32), 1.0
+            factors = Factors(presence=True) if factors.cosine else factors
+        else:
+            vector, full_score = target.probabilities, target.score
+        if len(vector) != classes or not 0 <= target.class_id < classes:
             raise VxcodeError(
-                f"the target is another model's: it has {len(target.probabilities)} class "
-                f"probabilities, and this model gives {classes}"
+                f"the target is another model's: it is class {target.class_id} of {len(vector)}, "
+                f"and this model has {classes}"
             )
         box, boxes = np.array(target.box, np.float32), proposals.boxes_of(target.class_id)
         ious = box_iou(box, boxes)
@@ -57,17 +67,20 @@ class Reward:
             proposals.probabilities,
             objectness,
             -1 if proposals.background is None else proposals.background,
-            target.probabilities,
+            vector,
             target.class_id,
-            target.score,
-            *_FACTORS[self.kind if isinstance(self.kind, str) else "detection"],
+            full_score,
+            *factors,
             *((1.0, 1.0) if self.alpha is None else (1.0 - self.alpha, float(self.alpha))),
         )
+        if best >= 0 and self.kind == "class":
+            reward = float(proposals.probabilities[best, target.class_id])
+        if isinstance(target, Missed) and len(near := np.flatnonzero(ious >= SAME_OBJECT)):
+            # The one that would count as a detection first.
+            best = near[proposals.scores_of(target.class_id)[near].argmax()]
         iou = score = 0.0
         if best >= 0:
             iou, score = ious[best], float(proposals.probabilities[best, target.class_id])
-            if self.kind == "class":
-                reward = score
             if len(objectness):
                 score *= float(objectness[best])
         if callable(self.kind):
@@ -90,22 +103,6 @@ class Reward:
                 f"the overlap function should return shape ({len(boxes)},), got {values.shape}"
             )
         return values
-
-
-@kernel
-def box_iou(box: Floats, boxes: Floats) -> Floats:
-    left, top, right, bottom = box.astype(np.float64)
-    area = (right - left) * (bottom - top)
-    ious = np.zeros(len(boxes))
-    for i in range(len(boxes)):
-        x1, y1, x2, y2 = boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3]
-        width, height = min(right, x2) - max(left, x1), min(bottom, y2) - max(top, y1)
-        if np.isnan(x1 + y1 + x2 + y2):
-            ious[i] = np.nan
-        elif width > 0 and height > 0:
-            own_area = (np.float64(x2) - x1) * (np.float64(y2) - y1)
-            ious[i] = width * height / (area + own_area - width * height)
-    return ious
 
 
 @kernel

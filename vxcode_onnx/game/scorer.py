@@ -5,20 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vxcode_onnx.arrays import Floats, Pixels
+from vxcode_onnx.arrays import Floats
 from vxcode_onnx.detector.adapter import AdaptedModel
 from vxcode_onnx.detector.decoding import Decoder
-from vxcode_onnx.detector.detections import Detection
-from vxcode_onnx.detector.detector import Detector
 from vxcode_onnx.detector.preprocessing import Frame
-from vxcode_onnx.game.grid import Grid
+from vxcode_onnx.detector.targets import Target
 from vxcode_onnx.game.rewards import Reward
 from vxcode_onnx.runtime.model import Outputs
-from vxcode_onnx.runtime.variants import Mask, Passes, Variants
-
-
-def grid_variants(detector: Detector, frame: Frame, hidden: Pixels, grid: Grid) -> Variants:
-    return detector.variants(frame, hidden, grid.row_edges, grid.column_edges)
+from vxcode_onnx.runtime.variants import Mask, Passes
 
 
 @dataclass(frozen=True)
@@ -28,7 +22,7 @@ class Scorer:
     passes: Passes
     decoder: Decoder | AdaptedModel
     frame: Frame
-    targets: Sequence[Detection]
+    targets: Sequence[Target]
     reward: Reward
 
     def __call__(self, masks: Iterable[Mask]) -> Iterator[Floats]:
@@ -37,4 +31,5 @@ class Scorer:
 
     def _score(self, outputs: Outputs) -> Floats:
         proposals = self.decoder.decode(outputs, self.frame)
-        return np.array([self.reward(proposals, target) for target in self.targets])
+        by_part = ([self.reward(proposals, part) for part in t.parts] for t in self.targets)
+        return np.array([np.sum(outcomes, axis=0) / len(outcomes) for outcomes in by_part])

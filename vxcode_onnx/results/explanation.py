@@ -1,23 +1,33 @@
-"""The result of explaining one target in one mode, and its stored form. See docs/results.md."""
+"""The result of explaining one target in one mode. See docs/results.md."""
 
 import functools
+import io
 import json
 import os
 import tempfile
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from vxcode_onnx.arrays import Floats, Ints
+from vxcode_onnx.arrays import Array, Floats
 from vxcode_onnx.detector.detections import Box
+from vxcode_onnx.detector.targets import Part
 from vxcode_onnx.errors import VxcodeError, one_line
+from vxcode_onnx.files import STAGED, write_files
 from vxcode_onnx.game.grid import Grid
-from vxcode_onnx.images import read_image
+from vxcode_onnx.images import encoded
+from vxcode_onnx.metrics.contributions import Contribution
+from vxcode_onnx.metrics.curves import Curve
+from vxcode_onnx.metrics.heatmaps import resized
+from vxcode_onnx.metrics.pointing import peak_of
+from vxcode_onnx.truth.objects import Truth
+from vxcode_onnx.truth.verdicts import MISSED, Verdict, centre_pixel, judge
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,74 +35,141 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 # The record comes last: a folder holds a result once it is there.
 HEATMAP, PHOTO, FIGURE, RECORD = FILES = ("heatmap.npy", "photo.png", "figure.png", "result.json")
+NOT_SEEN = "No set of cells that was tried makes the model see it"
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Member:
+    """One of several boxes that are explained as one."""
+
     box: Box
     class_id: int
     label: str
     score: float
+
+    @staticmethod
+    def of(part: Part) -> "Member":
+        return Member(part.box, part.class_id, part.label, part.score)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    box: Box
+    class_id: int | None
+    label: str
+    score: float
     method: str
     mode: str
-    search: str
-    grid: int
-    order: list[int]
-    rewards: list[float]  # before any step, then after each
-    ious: list[float]  # of the best-matching proposal, like `rewards`
-    class_scores: list[float]
+    search: str | None = None
+    grid: int | None = None
+    order: list[int] | None = None
+    rewards: list[float] | None = None  # before any step, then after each
+    ious: list[float] | None = None  # of the best-matching proposal, like `rewards`
+    class_scores: list[float] | None = None
     auc: float | None
-    search_auc: float | None
+    search_auc: float | None = None
+    curve: Curve | None = None
+    contributions: list[Contribution] | None = None
+    context_reliance: float | None = None
     partial: bool
     passes: int
     seconds: float
     provider: str
+    image: str | None = None  # its file's name
     image_wh: tuple[int, int]
     resized_wh: tuple[int, int]
     settings: dict[str, Any]
     model: dict[str, str]
-    photo: Any = field(repr=False, compare=False)  # the image as `Pixels`, shrunk if large
     survivors_only: bool = False  # the model picks its own boxes, and the reward saw no others
+    together: list[Member] | None = None
+    seen: bool | None = None  # for a missed object: whether some of the image brings it out
+    truth: Verdict | None = None
+    photo: Any = field(default=None, repr=False, compare=False)  # `Pixels`, shrunk if large
+    saliency: Any = field(default=None, repr=False, compare=False)  # the map, if there is no order
+
+    @property
+    def cells(self) -> Grid:
+        """Without a grid, the whole image is one cell."""
+        return Grid(self.grid or 1, self.resized_wh)
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [member.box for member in self.together] if self.together else [self.box]
+
+    @property
+    def kind(self) -> str | None:
+        """True positive, false positive or missed, as far as that is known."""
+        if self.seen is not None:
+            return MISSED
+        return self.truth.kind if self.truth else None
 
     @property
     def cell_heat(self) -> Floats:
         """Algorithm 3, as (grid, grid): a cell's heat is what was left to gain when it came."""
+        if self.order is None or self.rewards is None:
+            raise VxcodeError(f"the method {self.method} orders no cells; use `heatmap`")
         before = np.array(self.rewards[:-1])
         left = 1 - before if self.mode == "insertion" else before
         left[0] = 1
-        heat = np.zeros(self.grid**2, np.float32)
-        heat[self.order] = left
-        return heat.reshape(self.grid, self.grid)
+        heat = np.zeros(len(self.cells.cells), np.float32)
+        heat[self.order] = 0 if self.seen is False else left
+        return heat.reshape(self.cells.d, self.cells.d)
 
     @functools.cached_property
     def heatmap(self) -> NDArray[np.float32]:
         """The image's height × width."""
-        grid = Grid(self.grid, self.resized_wh)
-        rows = _cell_of_each_pixel(grid.row_edges, self.image_wh[1])
-        columns = _cell_of_each_pixel(grid.column_edges, self.image_wh[0])
-        return np.asarray(self.cell_heat[np.ix_(rows, columns)], np.float32)
+        return self.heat_at(self.image_wh)
+
+    def heat_at(self, size_wh: tuple[int, int]) -> NDArray[np.float32]:
+        if self.seen is False:
+            heat: Array = np.zeros(size_wh[::-1])
+        elif self.order is not None:
+            heat = self.cells.paint(self.cell_heat, size_wh)
+        elif self.grid:
+            heat = cv2.resize(self.saliency, size_wh, interpolation=cv2.INTER_NEAREST_EXACT)
+        else:
+            heat = resized(self.saliency, size_wh)
+        return np.asarray(heat, np.float32)
+
+    def judged(self, kind: str, objects: Sequence[Truth]) -> "Explanation":
+        """With the pointing games against these objects."""
+        if not objects or self.seen is False:
+            return replace(self, truth=Verdict(kind))
+        centre = centre_pixel(self.boxes[0], self.image_wh)
+        if self.grid:
+            ids = self.cells.paint(np.array(self.cells.cells, np.int16), self.image_wh)
+            centre = np.isin(ids, ids[centre])
+        peak = ids == self.order[0] if self.order else peak_of(self.heatmap)
+        return replace(self, truth=judge(kind, objects, self.heatmap, peak, centre))
 
     def to_dict(self) -> dict[str, Any]:
         """What result.json holds."""
-        record = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "photo"}
-        return {"version": FORMAT_VERSION, **record}
+        record = {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
+        return {"version": FORMAT_VERSION, **msgspec.to_builtins(record)}
 
     def figure(self) -> "Figure":
-        from vxcode_onnx.results.figure import draw_explanation  # Matplotlib is slow to import
+        from vxcode_onnx.results.figures import draw_explanation  # Matplotlib is slow to import
 
         return draw_explanation(self)
+
+    def files(self) -> dict[str, bytes]:
+        """The content of a result's folder."""
+        heatmap = io.BytesIO()
+        np.save(heatmap, self.heat_at(self.image_wh))
+        return {
+            HEATMAP: heatmap.getvalue(),
+            PHOTO: encoded(self.photo, "png", compress_level=1),
+            FIGURE: self._repr_png_(),
+            RECORD: f"{json.dumps(self.to_dict())}\n".encode(),
+        }
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
         """Write the record, the heat map, the photo and the figure into `folder`."""
         folder = Path(folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".staged-", dir=folder) as name:
-                scratch = Path(name)
-                np.save(scratch / HEATMAP, self.heatmap)
-                Image.fromarray(self.photo).save(scratch / PHOTO, compress_level=1)
-                (scratch / FIGURE).write_bytes(self._repr_png_())
-                (scratch / RECORD).write_text(json.dumps(self.to_dict()) + "\n")
+            with tempfile.TemporaryDirectory(prefix=STAGED, dir=folder) as scratch:
+                write_files(Path(scratch), self.files())
                 taken = [file for file in FILES if (folder / file).exists()]
                 if taken and not overwrite:
                     raise VxcodeError(
@@ -101,52 +178,13 @@ class Explanation:
                     )
                 (folder / RECORD).unlink(missing_ok=True)
                 for file in FILES:
-                    (scratch / file).replace(folder / file)
+                    Path(scratch, file).replace(folder / file)
         except OSError as error:
             reason = error.strerror or one_line(error)
             raise VxcodeError(f"cannot save to {str(folder)!r}: {reason}") from None
         return folder
 
     def _repr_png_(self) -> bytes:
-        from vxcode_onnx.results.figure import to_png
+        from vxcode_onnx.results.figures import to_png
 
         return to_png(self.figure())
-
-
-def load(folder: str | os.PathLike[str]) -> Explanation:
-    """Read back what `Explanation.save` or `vxcode explain` wrote."""
-    folder = _result_folder(Path(folder))
-    try:
-        record = msgspec.json.decode((folder / RECORD).read_text("utf-8-sig"), type=dict[str, Any])
-        if record.get("version") != FORMAT_VERSION:
-            raise ValueError(
-                f"it has format version {record.get('version')!r}, and this release reads "
-                f"{FORMAT_VERSION}"
-            )
-        explanation = msgspec.convert(record | {"photo": read_image(folder / PHOTO)}, Explanation)
-        if len(explanation.rewards) != len(explanation.order) + 1:
-            raise ValueError("its rewards don't match its order")
-    except (OSError, ValueError, msgspec.MsgspecError) as error:
-        raise VxcodeError(f"cannot load {str(folder / RECORD)!r}: {one_line(error)}") from None
-    return explanation
-
-
-def _result_folder(path: Path) -> Path:
-    if path.name == RECORD:
-        return path.parent
-    if (path / RECORD).exists():
-        return path
-    inside = sorted(record.parent for record in path.glob(f"*/{RECORD}"))
-    if len(inside) == 1:
-        return inside[0]
-    if inside:
-        raise VxcodeError(
-            f"{str(path)!r} holds {len(inside)} results; load one, such as {str(inside[0])!r}"
-        )
-    raise VxcodeError(f"there is no result in {str(path)!r}")
-
-
-def _cell_of_each_pixel(edges: Ints, size: int) -> Ints:
-    """`edges` are in the resized image, `size` in the user's."""
-    centres = (np.arange(size) + 0.5) * edges[-1] / size
-    return np.asarray(np.searchsorted(edges, centres, side="right") - 1)

@@ -36,7 +36,7 @@ class Compiled:
         )
 
     def passes(self, variants: Variants, windows: bool = True) -> Passes:
-        if windows and self.manifest.windowed_work is not None:
+        if windows and not variants.is_soft and self.manifest.windowed_work is not None:
             return WindowedPasses(self.activations(), self._windowed[2], variants)
         session, streams = self._whole
 

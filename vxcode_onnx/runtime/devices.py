@@ -65,6 +65,16 @@ def choose_device(name: str) -> Device:
     return device
 
 
+def spread(name: str, worker: int) -> str:
+    """The device for one of several local workers: GPUs take turns, unless one is named."""
+    if ":" in name or choose_device(name).provider != _CUDA:
+        return name
+    driver, count = _nvidia_driver(), ctypes.c_int(0)
+    if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.pointer(count)):
+        raise VxcodeError("cannot count the GPUs; name one, as in --device cuda:0")
+    return f"cuda:{worker % count.value}"
+
+
 def session_options(threads: int = 0) -> SessionOptions:
     options = ort.SessionOptions()
     options.log_severity_level = 4  # failures reach us as exceptions
@@ -94,7 +104,7 @@ def open_session(
 
 @functools.cache
 def _first_working_device() -> Device:
-    if _CUDA not in ort.get_available_providers() or not _has_nvidia_driver():
+    if _CUDA not in ort.get_available_providers() or not _nvidia_driver():
         return CPU
     try:
         _check_works(Device(_CUDA))
@@ -104,12 +114,11 @@ def _first_working_device() -> Device:
     return Device(_CUDA)
 
 
-def _has_nvidia_driver() -> bool:
+def _nvidia_driver() -> ctypes.CDLL | None:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False
-    return True
+        return None
 
 
 def _find_provider(short: str, index: int) -> Device:

@@ -27,6 +27,9 @@ def write_masking_graph(source: Model, channels_last: bool, path: Path) -> None:
     # Exact for masks of 0 and 1, and built from operators that every provider and opset has.
     inverse = build.op("Sub", build.op("Constant", value=ir.tensor(np.ones(1, np.float32))), masks)
     mixed = build.op("Add", build.op("Mul", shown, masks), build.op("Mul", hidden, inverse))
+    if source.image_input.dtype.kind != "f":  # a cast alone would round soft masks down
+        half = build.op("Constant", value=ir.tensor(np.full(1, 0.5, np.float32)))
+        mixed = build.op("Floor", build.op("Add", mixed, half))
     if source.image_input.dtype != np.float32:
         mixed = build.op("Cast", mixed, to=int(ir.DataType.from_numpy(source.image_input.dtype)))
     if len(source.image_input.shape) == 3:

@@ -12,7 +12,7 @@ from vxcode_onnx.jit import kernel
 from vxcode_onnx.runtime.model import Feeds, Outputs
 
 Result = TypeVar("Result")
-Mask = Array  # bool (tile rows, tile columns), true where the tile is shown
+Mask = Array  # (tile rows, tile columns): true, or 1, where the tile is shown
 
 
 class Rect(NamedTuple):
@@ -34,6 +34,7 @@ class Variants:
     extras: Feeds = field(default_factory=dict)  # the model's other inputs, which never vary
     # Set where `shown` and `hidden` are no model inputs yet, and each variant needs this step.
     finish: Callable[[Array], Array] | None = None
+    is_soft: bool = False  # each tile is a pixel, and masks are float32 from 0 to 1
 
     @property
     def mask_shape(self) -> tuple[int, int]:
@@ -56,6 +57,8 @@ class Variants:
 
     def render(self, mask: Mask, rect: Rect | None = None) -> Array:
         """The model's input under `mask`, or the part of it inside `rect`."""
+        if self.is_soft:
+            return self._blend(mask)
         top, bottom, left, right = rect or self.whole
         rows, columns = slice(top, bottom), slice(left, right)
         crop = (
@@ -85,7 +88,16 @@ class Variants:
             masks[-1][tile] = False
         rows, columns = np.arange(9) * height // 8, np.arange(9) * width // 8
         hidden = noise.astype(self.shown.dtype)
-        return replace(self, hidden=hidden, row_edges=rows, column_edges=columns), masks
+        tiled = replace(self, hidden=hidden, row_edges=rows, column_edges=columns, is_soft=False)
+        return tiled, masks
+
+    def _blend(self, mask: Mask) -> Array:
+        shown, hidden = (x.astype(np.float32, copy=False) for x in (self.shown, self.hidden))
+        mixed = shown.copy()
+        top, left = self.row_edges[0], self.column_edges[0]
+        _blend_pixels(self._planes(mixed), self._planes(hidden), mask, top, left)
+        rounded = mixed if self.shown.dtype.kind == "f" else np.floor(mixed + 0.5)
+        return rounded.astype(self.shown.dtype, copy=False)
 
     def _planes(self, tensor: Array) -> Array:
         return tensor if self.channels_last else tensor[0, ..., None]
@@ -113,6 +125,18 @@ def copy_run(target: Array, target_start: int, source: Array, source_start: int,
     into, out_of = target[target_start:], source[source_start:]
     for i in range(size):
         into[i] = out_of[i]
+
+
+@kernel
+def _blend_pixels(image: Array, hidden: Array, mask: Mask, top: int, left: int) -> None:
+    planes, _, _, depth = image.shape
+    for plane in range(planes):
+        for y in range(mask.shape[0]):
+            into, under = image[plane, top + y, left:], hidden[plane, top + y, left:]
+            for channel in range(depth):
+                for x, weight in enumerate(mask[y]):
+                    rest = (np.float32(1) - weight) * under[x, channel]
+                    into[x, channel] = weight * into[x, channel] + rest
 
 
 @kernel

@@ -20,13 +20,24 @@ from vxcode_onnx.detector.families import (
     rt_detr,
     tensorflow,
     torchvision,
+    xplique,
     yolo,
 )
 from vxcode_onnx.detector.families.evidence import SOMETHING_ELSE
 from vxcode_onnx.errors import VxcodeError, one_line
 from vxcode_onnx.runtime.model import Model
 
-_MODULES = (hugging_face, rt_detr, rf_detr, tensorflow, mmdeploy, paddle, torchvision, yolo)
+_MODULES = (
+    hugging_face,
+    rt_detr,
+    rf_detr,
+    tensorflow,
+    mmdeploy,
+    paddle,
+    torchvision,
+    yolo,
+    xplique,
+)
 FAMILIES: dict[str, Callable[[Model], Description]] = {
     name: describe for module in _MODULES for name, describe in module.FAMILIES.items()
 }

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vxcode_onnx.arrays import Floats
 from vxcode_onnx.game.cells import CellGame, CellSet, cell_set, members, prefixes
-from vxcode_onnx.game.grid import Grid
+from vxcode_onnx.game.layout import Layout
 from vxcode_onnx.methods.fast.far_cells import find_far_cells, most_passes
 from vxcode_onnx.methods.fast.ledger import Ledger
 from vxcode_onnx.methods.fast.walk import Temper, Walk
@@ -43,8 +42,7 @@ _TELLING = 0.25  # a gain that marks a block as worth testing cell by cell
 
 @dataclass(frozen=True)
 class FastSearch:
-    grid: Grid
-    box: Floats  # in shares of the image
+    layout: Layout
     budget: int | None = None  # the most sets to evaluate; at least one for each step and the start
     steps: int | None = None
     look_far: bool = True
@@ -79,12 +77,14 @@ class _Run:
         self._budget = search.budget or 1 + self._length + usual
         self._effort = max(self._spare(self._length) / usual, 0.1)
 
-        grid, box = search.grid, search.box
-        cover, gaps = grid.cover(box), np.linalg.norm(grid.gaps(box), axis=1) * grid.d
-        self._closeness = np.maximum(cover / cover.max(), 0.6 * np.exp(-gaps / 1.5))
-        offsets = (grid.centres - (box[:2] + box[2:]) / 2) / (box[2:] - box[:2] + 1 / grid.d)
+        grid, boxes = search.layout.grid, search.layout.boxes
+        self._d = grid.d
+        cover = np.max([(each := grid.cover(box)) / each.max() for box in boxes], axis=0)
+        self._closeness = np.maximum(cover, 0.6 * np.exp(-search.layout.gaps * grid.d / 1.5))
+        lows, highs = boxes[:, None, :2], boxes[:, None, 2:]
+        offsets = (grid.centres - (lows + highs) / 2) / (highs - lows + 1 / grid.d)
         # The 4-norm makes a seed grow as a rounded box.
-        self._radius = np.linalg.norm(offsets, 4, axis=1).round(6)
+        self._radius = np.linalg.norm(offsets, 4, axis=2).min(axis=0).round(6)
 
     def find_first_cells(self) -> None:
         """Find a short chain to a high gain."""
@@ -188,7 +188,7 @@ class _Run:
 
     def _delete_greedily(self) -> CellSet:
         """Extend from nothing, having screened the cells off the box, 2 × 2 at a time."""
-        d, closeness = self._search.grid.d, self._closeness
+        d, closeness = self._d, self._closeness
         blocks: defaultdict[tuple[int, int], CellSet] = defaultdict(int)
         for cell in members(self._candidates):
             if closeness[cell] < 1:
@@ -207,7 +207,7 @@ class _Run:
     def _add_far_cells(self) -> bool:
         """Look beyond the reach, if the detection doesn't survive on the near cells."""
         ledger, near, everything = self.ledger, self._candidates, self._game.everything
-        far, d = everything ^ near, self._search.grid.d
+        far, d = everything ^ near, self._d
         if not (self._search.look_far and far) or max(ledger.known.values()) >= _RESTORED:
             return False
         if self._search.budget is None:

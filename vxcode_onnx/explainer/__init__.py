@@ -1,0 +1,1 @@
+"""Put a detector, a method and the metrics together."""

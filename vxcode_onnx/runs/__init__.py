@@ -1,0 +1,1 @@
+"""Whole data sets: choosing, resuming, workers, and summing up."""

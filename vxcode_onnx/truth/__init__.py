@@ -1,0 +1,1 @@
+"""Ground truth: reading it, and judging detections and heat maps by it."""
