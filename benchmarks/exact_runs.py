@@ -1,7 +1,8 @@
 """The exact search on a case, resumable after every step.
 
-A run may stop early: once its reward is nearly perfect, or, on DETR, after ten minutes' worth of
-passes. The steps left are then counted as perfect, which can only flatter the exact search.
+A run may stop early: once its reward is nearly perfect, or, on DETR, after many passes. The steps
+left are then counted as perfect, which can only flatter the exact search. It goes on for as long
+as that bound makes it look clearly better than the fast search.
 """
 
 import json
@@ -14,7 +15,8 @@ from vxcode_onnx.game.cells import CellGame
 from vxcode_onnx.methods.exact import ExactSearch
 
 _SLACK = {"insertion": 0.03, "deletion": 0.001}  # of search AUC, if the last reward were to hold
-_MOST_DETR_PASSES = 14_000
+_MOST_DETR_PASSES = 7_500
+CLEARLY = 0.05
 
 
 def stored_run(case: Case, mode: str) -> dict[str, Any] | None:
@@ -37,11 +39,16 @@ def _is_settled(run: dict[str, Any], case: Case, mode: str) -> bool:
     return bool(shortfall * share_left < _SLACK[mode] or is_too_long)
 
 
-def advance(case: Case, mode: str, device: str = "cpu", to_the_end: bool = False) -> None:
+def lead(run: dict[str, Any], mode: str, rival: float) -> float:
+    """By how much, at most, the exact search beats another's search AUC."""
+    difference = best_possible_auc(run, mode) - rival
+    return difference if mode == "insertion" else -difference
+
+
+def advance(case: Case, mode: str, rival: float, device: str = "cpu") -> None:
     def is_done(run: dict[str, Any]) -> bool:
-        return (
-            len(run["order"]) == run["candidates"] if to_the_end else _is_settled(run, case, mode)
-        )
+        is_whole = len(run["order"]) == run["candidates"]
+        return is_whole or (_is_settled(run, case, mode) and lead(run, mode, rival) <= CLEARLY)
 
     run = stored_run(case, mode)
     if run and is_done(run):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from cases import OUT, Case, Setup, open_model, remembered, sample, table
-from exact_runs import advance, best_possible_auc, stored_run
+from exact_runs import CLEARLY, advance, best_possible_auc, lead, stored_run
 from matplotlib.figure import Figure
 
 import vxcode_onnx as vx
@@ -17,7 +17,6 @@ from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.settings import MODES
 
 SAMPLES = {"detr-480": 12, "yolox-nano": 40}
-_CLEARLY = 0.05
 _SWEPT_CASES = 10
 _PASSES_A_CELL = (1, 2, 3, 12)
 
@@ -47,8 +46,12 @@ def _fast_runs(cases: list[Case], device: str, name: str, **options: Any) -> lis
     )
 
 
-def _exact_runs(cases: list[Case], device: str) -> list[dict[str, Any]]:
-    jobs = [functools.partial(advance, c, m, device) for c in cases for m in MODES]
+def _exact_runs(cases: list[Case], fast: list[Any], device: str) -> list[dict[str, Any]]:
+    jobs = [
+        functools.partial(advance, case, mode, run[mode]["search_auc"], device)
+        for case, run in zip(cases, fast, strict=True)
+        for mode in MODES
+    ]
     _in_parallel(jobs, device)
     return [{mode: stored_run(case, mode) for mode in MODES} for case in cases]
 
@@ -57,29 +60,18 @@ def _exact_passes(run: dict[str, Any]) -> int:
     return int(run["candidates"] * (run["candidates"] + 1) // 2)
 
 
-def _behind(exact: dict[str, Any], fast: dict[str, Any], mode: str) -> float:
-    lead = best_possible_auc(exact[mode], mode) - fast[mode]["search_auc"]
-    return float(lead if mode == "insertion" else -lead)
-
-
 def held_out(device: str) -> str:
     rows = []
     for model, count in SAMPLES.items():
         cases = sample(model, count)
         fast = _fast_runs(cases, device, "default", reach=0.2)
-        # Where a bound makes the fast search look clearly worse, find the true figure.
-        doubts = [
-            functools.partial(advance, case, mode, device, to_the_end=True)
-            for case, theirs, ours in zip(cases, _exact_runs(cases, device), fast, strict=True)
-            for mode in MODES
-            if _behind(theirs, ours, mode) > _CLEARLY
-        ]
-        _in_parallel(doubts, device)
-        exact = _exact_runs(cases, device)
+        exact = _exact_runs(cases, fast, device)
         for mode in MODES:
             theirs = np.array([best_possible_auc(run[mode], mode) for run in exact])
             ours = np.array([run[mode]["search_auc"] for run in fast])
-            behind = np.array([_behind(*pair, mode) for pair in zip(exact, fast, strict=True)])
+            behind = np.array(
+                [lead(run[mode], mode, auc) for run, auc in zip(exact, ours, strict=True)]
+            )
             error = 1.96 * np.std(ours - theirs, ddof=1) / np.sqrt(count)
             whole = sum(len(run[mode]["order"]) == run[mode]["candidates"] for run in exact)
             bound = "" if whole == count else "≤ " if mode == "insertion" else "≥ "
@@ -90,7 +82,7 @@ def held_out(device: str) -> str:
                     f"**{ours.mean():.3f}**",
                     f"{np.mean(ours - theirs):+.3f} ± {error:.3f}",
                     f"{np.median(ours - theirs):+.3f}",
-                    f"{(behind > _CLEARLY).sum()} of {count}",
+                    f"{(behind > CLEARLY).sum()} of {count}",
                     f"{sum(_exact_passes(run[mode]) for run in exact):,}",
                     f"{sum(run[mode]['passes'] for run in fast):,}",
                 ]
@@ -111,11 +103,11 @@ def growth(device: str) -> str:
 
 def budgets(device: str) -> str:
     cases = sample("yolox-nano", _SWEPT_CASES)
-    exact = _exact_runs(cases, device)
     sweeps = {
         f"{k} n": _fast_runs(cases, device, f"budget-{k}", a_cell=k, reach=0.2)
         for k in _PASSES_A_CELL
     } | {"default": _fast_runs(cases, device, "default", reach=0.2)}
+    exact = _exact_runs(cases, sweeps["default"], device)
 
     figure = Figure(figsize=(10, 3.8), dpi=100, layout="constrained")
     rows: dict[str, list[str]] = {}

@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from cases import MODELS, PHOTOS, ROOT, Case
 
+VXCODE = Path(sys.executable).with_name("vxcode")
 # A child's peak memory starts at its parent's, so the parent has to be small.
 _LAUNCHER = """
 import json, resource, subprocess, sys, time

@@ -1,7 +1,10 @@
 """Print the tables of docs/performance.md. Start it again, and it goes on where it stopped."""
 
+from collections.abc import Callable
+
 import click
 import faithfulness
+import scale
 import speed
 
 
@@ -15,7 +18,7 @@ import speed
     help="Exact searches that would take longer are timed as passes × one pass.",
 )
 def main(sections: tuple[str, ...], device: str, exact_seconds: float) -> None:
-    available = {
+    available: dict[str, Callable[[], str]] = {
         "passes": lambda: speed.passes(device),
         "faster-rcnn": lambda: speed.faster_rcnn(device),
         "start-up": lambda: speed.start_up(device),
@@ -24,6 +27,10 @@ def main(sections: tuple[str, ...], device: str, exact_seconds: float) -> None:
         "held-out": lambda: faithfulness.held_out(device),
         "growth": lambda: faithfulness.growth(device),
         "budgets": lambda: faithfulness.budgets(device),
+        "workers": lambda: scale.workers(device),
+        "memory": lambda: scale.memory(device),
+        "many-images": lambda: scale.many_images(device),
+        "report": scale.large_report,
     }
     if set(sections) - set(available):
         raise click.UsageError(f"the sections are {', '.join(available)}")

@@ -16,11 +16,13 @@ SIDE = 128
 LABELS = ("disc", "square")
 
 
-def scene(rng: np.random.Generator) -> tuple[Pixels, list[int], int]:
+def scene(
+    rng: np.random.Generator, side: int = SIDE, radii: tuple[int, int] = (14, 26)
+) -> tuple[Pixels, list[int], int]:
     """One bright shape on a blotchy ground: the image, the shape's box and its class id."""
-    image = cv2.resize(rng.integers(0, 130, (6, 6, 3), np.uint8), (SIDE, SIDE))
-    radius, class_id = int(rng.integers(14, 26)), int(rng.integers(1, 3))
-    x, y = rng.integers(radius, SIDE - radius, 2).tolist()
+    image = cv2.resize(rng.integers(0, 130, (6, 6, 3), np.uint8), (side, side))
+    radius, class_id = int(rng.integers(*radii)), int(rng.integers(1, 3))
+    x, y = rng.integers(radius, side - radius, 2).tolist()
     box, colour = (
         [x - radius, y - radius, x + radius, y + radius],
         rng.integers(150, 256, 3).tolist(),

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from cases import MODELS, OUT, TRAINED, Case, Setup, open_model, remembered, sample, table
-from processes import explain_arguments, run_probe, run_process
+from processes import VXCODE, explain_arguments, run_probe, run_process
 
 from vxcode_onnx.methods.exact import ExactSearch
 
-VXCODE = Path(sys.executable).with_name("vxcode")
 _TIMED_PASSES = {  # by probe, for DETR and for YOLOX
     "pytorch": (10, 0),
     "plain": (15, 400),

@@ -9,11 +9,13 @@ from toy_dataset import write_dataset
 from vxcode_onnx.truth.objects import ImageTruth, Truth
 from vxcode_onnx.truth.verdicts import sort_out
 
-_VOC = """<annotation><filename>old name.jpg</filename><size><width>96</width><height>64</height></size>
+_VOC = """<annotation><filename>old name.jpg</filename>
+<size><width>96</width><height>64</height></size>
 <object><name>tvmonitor</name><difficult>1</difficult>
 <part><name>hand</name>
 <bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>
-<bndbox><xmin>13</xmin><ymin>13.0</ymin><xmax>24</xmax><ymax>24</ymax></bndbox></object></annotation>
+<bndbox><xmin>13</xmin><ymin>13.0</ymin><xmax>24</xmax><ymax>24</ymax></bndbox>
+</object></annotation>
 """
 
 

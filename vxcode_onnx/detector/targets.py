@@ -54,7 +54,8 @@ class Target:
 def as_target(given: TargetLike, proposals: Proposals, labels: Sequence[str]) -> Target:
     parts: Sequence[Part]
     if isinstance(given, np.ndarray):
-        parts = [_from_row(row, proposals, labels) for row in np.atleast_2d(given)]
+        rows = [row for row in np.atleast_2d(given) if row.any()]  # Xplique pads with zeros
+        parts = [_from_row(row, proposals, labels) for row in rows]
     else:
         parts = given if isinstance(given, Sequence) else [given]
     if not parts or not all(isinstance(part, Part) for part in parts):

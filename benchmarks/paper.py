@@ -1,0 +1,133 @@
+"""The paper's experiments, for docs/faithfulness.md. Each goes on where it stopped."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+from cases import table
+from experiments import WAYS, Figures, Protocol
+
+from vxcode_onnx.metrics.intervals import estimate
+from vxcode_onnx.settings import MODES
+
+Measured = Mapping[tuple[str, int], Figures]
+_CLOSE = 0.8  # IoU with the ground truth, for the pointing games
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+def experiment(ways: str) -> Callable[[Callable[[Protocol, list[str]], str]], click.Command]:
+    def command(make_tables: Callable[[Protocol, list[str]], str]) -> click.Command:
+        @main.command(
+            make_tables.__name__, help=make_tables.__doc__, context_settings={"show_default": True}
+        )
+        @click.option("--model", default="detr", help="detr, yolox-nano, or an ONNX file.")
+        @click.option("--detections", default=1000)
+        @click.option("--size", type=int, help="By default, the model's own.")
+        @click.option("--device", default="cpu")
+        @click.option("--grid", type=int, help="By default, by the box.")
+        @click.option("--ways", default=ways, help=f"Some of {', '.join(WAYS)}.")
+        @click.option("--drise-images", type=int, help="Run D-RISE on the first few images only.")
+        def run(ways: str, **protocol: Any) -> None:
+            if unknown := set(ways.split(",")) - set(WAYS):
+                raise click.UsageError(f"there is no way {unknown.pop()!r}")
+            print(make_tables(Protocol(**protocol), ways.split(",")))
+
+        return run
+
+    return command
+
+
+@experiment("fast,r1,r2,r3,drise")
+def table1(protocol: Protocol, ways: list[str]) -> str:
+    """Insertion and deletion."""
+    return _areas(protocol, ways, "box-class")
+
+
+@experiment("r2-neither,r2-top-l,r2-restricted,r2")
+def table2(protocol: Protocol, ways: list[str]) -> str:
+    """Top-L selection and step restriction."""
+    return _areas(protocol, ways, "box-class")
+
+
+@experiment("fast,r1,drise")
+def table4(protocol: Protocol, ways: list[str]) -> str:
+    """The box alone."""
+    return _areas(protocol, ways, "box-position")
+
+
+@experiment("fast,r1,drise")
+def table5(protocol: Protocol, ways: list[str]) -> str:
+    """The pointing games, on those of Table 1's detections that fit their ground truth."""
+    rows = []
+    for way in ways:
+        close = {
+            case: one for case, one in protocol.figures(way).items() if one["truth_iou"] > _CLOSE
+        }
+        for mode in MODES if WAYS[way].get("method") is None else MODES[:1]:
+            cells = [
+                _mean({case: one[mode][region][game] for case, one in close.items()})
+                for game in ("hit", "energy", "centre_hit")
+                for region in ("box", "mask")
+            ]
+            rows.append([way if "method" in WAYS[way] else f"{way}, {mode}", len(close), *cells])
+    header = [
+        f"{game}, {region}" for game in ("Hit", "Energy", "Centre") for region in ("box", "mask")
+    ]
+    return table(f"Pointing games: {protocol.model}", ["", "n", *header], rows)
+
+
+@experiment("fast,r1,drise")
+def table6(protocol: Protocol, ways: list[str]) -> str:
+    """The class alone."""
+    return _areas(protocol, ways, "class")
+
+
+@main.command()
+@click.option("--detections", default=50, show_default=True)
+@click.option("--size", default=96, show_default=True)
+@click.option("--device", default="cpu", show_default=True)
+def marker(detections: int, size: int, device: str) -> None:
+    """Sec. 4.4: a detector that was trained to need a marker outside the box."""
+    import biased  # it needs PyTorch
+
+    print(biased.experiment(detections, size, device))
+
+
+def _areas(protocol: Protocol, ways: list[str], reward: str) -> str:
+    measured = {way: protocol.figures(way, reward) for way in ways}
+    rows = [_row(way, figures) for way, figures in measured.items()]
+    for way in (way for way in ways if "drise" in ways and "method" not in WAYS[way]):
+        shared = {case: measured[way][case] for case in measured["drise"]}
+        if len(shared) < len(measured[way]):
+            rows.append(_row(f"{way}, where D-RISE ran", shared))
+        # VX-CODE optimises the curve that it is scored on. D-RISE has one map for both.
+        for mode, other in (MODES, MODES[::-1]):
+            alone = {
+                case: one | {other: one[mode] | {"auc": one[mode]["other_curve"]}}
+                for case, one in shared.items()
+                if "other_curve" in one[mode]
+            }
+            rows.append([*_row(f"{way}, its {mode} order on both curves", alone)[:-2], "", ""])
+    header = ["", "n", "Insertion ↑", "Deletion ↓", "Over-all ↑", "Passes", "Seconds"]
+    return table(f"Reward {reward}: {protocol.model}", header, rows)
+
+
+def _row(name: str, figures: Measured) -> list[object]:
+    ins, dele = ({case: one[mode]["auc"] for case, one in figures.items()} for mode in MODES)
+    areas = map(_mean, (ins, dele, {case: ins[case] - dele[case] for case in figures}))
+    count = max(len(figures), 1)
+    passes = sum(one[mode]["passes"] for one in figures.values() for mode in MODES) / count
+    seconds = sum(one["seconds"] for one in figures.values()) / count
+    return [name, len(figures), *areas, f"{passes:,.0f}", f"{seconds:,.1f}"]
+
+
+def _mean(values: Mapping[tuple[str, int], float]) -> str:
+    return str(estimate(list(values.values()), [photo for photo, _ in values])) if values else ""
+
+
+if __name__ == "__main__":
+    main()
