@@ -60,6 +60,7 @@ def _say_ranking(found: "Evaluation", count: int) -> None:
             f"{row.metrics['context_reliance']:.3f}",
             row.label,
             f"{row.score:.2f}",
+            row.size,
             row.image,
             row.folder,
         ]
@@ -68,4 +69,4 @@ def _say_ranking(found: "Evaluation", count: int) -> None:
     ]
     if rows:
         title = "Most reliant on context: the reward lost when only the box's cells show"
-        say_table(title, ["lost", "class", "score", "image", "result"], rows)
+        say_table(title, ["lost", "class", "score", "size", "image", "result"], rows)

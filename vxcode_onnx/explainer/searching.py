@@ -19,7 +19,7 @@ MOST_AFTER_SEARCH = FAR_BLOCKS + FIRST_STEPS - 1 + _FOR_CONTEXT  # passes, for t
 def run_searches(recorder: Recorder, jobs: list[Job]) -> None:
     settings = recorder.stage.settings
     # Every search is planned first, so that a refusal comes before any work.
-    searches = {job: _plan(job.layout, settings) for job in in_turn(jobs)}
+    searches = {job: _plan(job, settings) for job in in_turn(jobs)}
     recorder.expect(
         search.expected_passes(len(job.layout.candidates), job.mode)
         for job, search in searches.items()
@@ -40,8 +40,8 @@ def run_searches(recorder: Recorder, jobs: list[Job]) -> None:
         recorder.deliver(job, curve, **_steps(game, layout, settings), **metrics)
 
 
-def _plan(layout: Layout, settings: Settings) -> ExactSearch | FastSearch:
-    candidates = len(layout.candidates)
+def _plan(job: Job, settings: Settings) -> ExactSearch | FastSearch:
+    layout, candidates = job.layout, len(job.layout.candidates)
     steps = min(settings.steps or candidates, candidates)
     afterwards = min(steps, FIRST_STEPS) - 1 + _FOR_CONTEXT
     if steps == candidates:
@@ -52,7 +52,9 @@ def _plan(layout: Layout, settings: Settings) -> ExactSearch | FastSearch:
         least = search.expected_passes(candidates) + afterwards
     else:
         budget = settings.budget and settings.budget - afterwards
-        search = FastSearch(layout, budget, settings.steps, look_far=settings.reach is None)
+        # "Nothing makes the model see it" is worth saying only after a good try.
+        generosity = 2 if job.target.missed else 1
+        search = FastSearch(layout, budget, settings.steps, settings.reach is None, generosity)
         least = steps + 1 + afterwards
     if least > MAX_PASSES:
         raise VxcodeError(

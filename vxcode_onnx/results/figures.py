@@ -26,11 +26,11 @@ def draw_explanation(explanation: Explanation) -> Figure:
         name = "heat, against the hottest" if explanation.order is None else "heat"
         figure.colorbar(ScalarMappable(cmap=panels.HEAT), cax=axes).set_label(name)
     if has_heat and explanation.contributions:
-        panels.draw_curve(figure.add_axes((0.66, 0.46, 0.325, 0.36)), explanation)
-        axes = figure.add_axes((0.66, 0.09, 0.325, 0.22))
+        panels.draw_curve(figure.add_axes((0.66, 0.46, 0.315, 0.36)), explanation)
+        axes = figure.add_axes((0.66, 0.09, 0.315, 0.22))
         panels.draw_contributions(axes, explanation.contributions)
     else:
-        panels.draw_curve(figure.add_axes((0.66, 0.16, 0.325, 0.62)), explanation)
+        panels.draw_curve(figure.add_axes((0.66, 0.16, 0.315, 0.62)), explanation)
     figure.text(0.015, 0.94, question(explanation), size=17, weight="bold", parse_math=False)
     figure.text(0.015, 0.895, subtitle(explanation), size=11, color="#444")
     if explanation.seen:

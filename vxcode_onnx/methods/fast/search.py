@@ -46,6 +46,7 @@ class FastSearch:
     budget: int | None = None  # the most sets to evaluate; at least one for each step and the start
     steps: int | None = None
     look_far: bool = True
+    generosity: int = 1  # multiplies the default budget
 
     def run(self, game: CellGame, candidates: Sequence[int]) -> None:
         run = _Run(self, game, candidates)
@@ -60,7 +61,8 @@ class FastSearch:
     def expected_passes(self, candidates: int, mode: str) -> int:
         """A guess, for progress bars: easy cases stop well short of their budget."""
         steps = min(self.steps or candidates, candidates)
-        spare = self.budget - steps if self.budget else _HABITS[mode].spare(candidates)
+        usual = _HABITS[mode].spare(candidates) * self.generosity
+        spare = self.budget - steps if self.budget else usual
         return steps + spare // 2
 
 
@@ -74,7 +76,7 @@ class _Run:
         self._candidates = cell_set(candidates)
         self._habits = _HABITS[game.mode]
         usual = self._habits.spare(len(candidates))
-        self._budget = search.budget or 1 + self._length + usual
+        self._budget = search.budget or 1 + self._length + usual * search.generosity
         self._effort = max(self._spare(self._length) / usual, 0.1)
 
         grid, boxes = search.layout.grid, search.layout.boxes
