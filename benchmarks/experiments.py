@@ -86,8 +86,6 @@ class Protocol:
     ) -> list[Figures]:
         detector, image = self.detector, vx.read_image(PHOTOS / photo)
         detections, truth = detector.detect(image, _CONFIDENT), _annotations().of(photo)
-        if truth is None:
-            raise SystemExit(f"{photo} has no annotations")
         kinds, targets = sort_out(detections, truth)[0], [detections[index] for index in indices]
         vx.explain(detector, image, targets[0], steps=1, budget=4)  # compiling isn't timed
         started = time.perf_counter()

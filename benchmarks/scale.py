@@ -16,8 +16,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from processes import VXCODE, run_process
 
+from vxcode_onnx.files import RUN_JOURNAL
 from vxcode_onnx.results.explanation import PHOTO, RECORD
-from vxcode_onnx.runs.folder import JOURNAL, RunFolder, Survey
+from vxcode_onnx.runs.folder import RunFolder, Survey
 
 _YOLOX = [MODELS["yolox-nano"][0], "--family=yolox"]
 _QUICK = ["--per-image=1", "--threshold=0.1", "--mode=deletion", "--grid=4"]
@@ -91,7 +92,7 @@ def many_images(device: str, count: int = 50_000) -> str:
 
 
 def _pretend_all_but_the_last_is_done(images: Path, out: Path) -> None:
-    first = msgspec.json.decode((out / JOURNAL).read_bytes(), type=Survey)
+    first = msgspec.json.decode((out / RUN_JOURNAL).read_bytes(), type=Survey)
     folder = RunFolder(out)
     for path in sorted(images.iterdir())[1:-1]:
         status = path.stat()

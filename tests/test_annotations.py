@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import vxcode_onnx as vx
-from toy_dataset import write_dataset
+from toy_dataset import write_dataset, write_images
+from vxcode_onnx.runs.dataset import open_dataset
 from vxcode_onnx.truth.objects import ImageTruth, Truth
 from vxcode_onnx.truth.verdicts import sort_out
 
@@ -31,7 +32,8 @@ def test_coco_as_people_save_it(tmp_path):
     ]:
         (tmp_path / "saved.json").write_bytes(text.encode(encoding))
         saved = vx.Annotations(tmp_path / "saved.json")
-        assert (saved.images, saved.digest()) == (clean.images, clean.digest())
+        assert saved.images == clean.images
+        assert saved.images[0].digest() == clean.images[0].digest()
 
 
 def test_voc_as_people_save_it(tmp_path):
@@ -65,9 +67,20 @@ def test_an_image_is_found_by_the_end_of_its_path(tmp_path):
     (tmp_path / "t.json").write_text(json.dumps({"images": images, "categories": []}))
     annotations = vx.Annotations(tmp_path / "t.json")
     assert [annotations.of(name).names[0] for name in ("a/1.jpg", "x/b/1.jpg", "2.jpg")] == names
-    assert annotations.of("c/1.jpg") is None
+    assert annotations.find("c/1.jpg") is None
+    with pytest.raises(vx.VxcodeError, match="no entry"):
+        annotations.of("3.jpg")
     with pytest.raises(vx.VxcodeError, match="2 entries"):
         annotations.of("1.jpg")
+
+
+def test_an_entry_goes_to_the_image_that_fits_it_best(tmp_path):
+    for folder in ("cam1", "cam2"):
+        write_images(tmp_path / folder, 2)
+        (tmp_path / folder / "00.xml").write_text(_VOC.replace("old name.jpg", f"{folder}/01.png"))
+    dataset = open_dataset(tmp_path, vx.Annotations(tmp_path), print)
+    found = {name: truth.names[0] for name, truth in dataset.images.items()}
+    assert found == {"cam1/00.png": "cam1/00.xml", "cam2/00.png": "cam2/00.xml"}
 
 
 @pytest.mark.parametrize(
@@ -76,6 +89,7 @@ def test_an_image_is_found_by_the_end_of_its_path(tmp_path):
         ("t.json", "{", "line 1"),
         ("t.json", "[]", "Expected `object`"),
         ("t.json", '{"images": [{"id": 1}], "categories": []}', "file_name"),
+        ("t.xml", '<?xml version="1.0" encoding="ANSI"?><annotation/>', "encoding: ANSI"),
         ("t.xml", "<annotation>", "t.xml: no element found"),
         ("t.xml", _VOC.replace("<xmax>24</xmax>", ""), "no <bndbox/xmax>"),
         ("t.xml", _VOC.replace(">24<", ">4<"), "a box runs from"),

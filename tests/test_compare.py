@@ -43,6 +43,12 @@ def test_a_model_has_no_gap_to_itself(toy):
     assert found.a.gap == found.b.gap == 0
 
 
+def test_two_objects_are_not_compared(yolox, photos):
+    photo = photos / "000000025560.jpg"
+    with pytest.raises(vx.VxcodeError, match="not of one object"):
+        vx.compare((yolox, yolox), photo, yolox.detect(photo)[:2])
+
+
 def test_detections_match_by_name(run_cli, toy_path, photo, tmp_path):
     write_toy_detector(tmp_path / "other.onnx", description=DESCRIPTION | {"labels": ["cat"]})
     status, _, error = run_cli("compare", toy_path, "other.onnx", photo)
@@ -58,4 +64,4 @@ def test_float_against_int8_of_another_family(run_cli, shared, photos, yolox_pat
     assert "--family-a" in run_cli("compare", *models)[2]
     options = ("--family-a=yolox", "--grid=2", "--reach=1", "--mode=deletion", "--noise-runs=1")
     status, out, _ = run_cli("compare", *models, *options)
-    assert (status, out.count("noise floor")) == (0, 2)
+    assert (status, out.count("(noise floor")) == (0, 2)

@@ -93,7 +93,9 @@ def test_a_map_of_the_padded_input_is_cropped_to_the_photo():
     assert over_the_photo(rows[None, None], frame)[[0, -1], 0].tolist() == [16, 47]
     assert over_the_photo(rows[::8, ::8], frame).shape == (32, 64)
     assert over_the_photo(np.ones((7, 13)), frame).shape == (7, 13)
-    with pytest.raises(vx.VxcodeError, match="100 × 200 has the shape of neither"):
+    nearly_square = Frame(np.zeros((56, 64, 3), np.uint8), (0, 0), (64, 64), (640, 560))
+    assert over_the_photo(np.ones((13, 13)), nearly_square).shape == (56, 64)
+    with pytest.raises(vx.VxcodeError, match="proportions of neither"):
         over_the_photo(np.ones((200, 100)), frame)
 
 

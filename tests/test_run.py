@@ -45,19 +45,48 @@ def test_a_change_is_noticed_and_nothing_is_mixed(run, tmp_path):
         (*run("--mode=deletion", model=other), "model was"),
         (*run("--mode=deletion", "--fill=blur"), "fill was black, is blur"),
         (*run("--mode=deletion", "--threshold=0.6"), "threshold was 0.5"),
-        (*run("--mode=deletion", "--annotations=images/truth.json"), "annotations was None"),
+        (*run("--mode=deletion", "--annotations=images/truth.json"), "annotations was False"),
     ]:
         assert (status, cause in error, error.count("\n")) == (1, True, 1)
     os.utime("images/00.png", (0, 0))  # as a copy would
     assert run("--limit=1", "--mode=deletion")[0] == 0
     Image.fromarray(scene((60, 60))).save("images/00.png")
-    assert "'00.png' has changed" in run("--mode=deletion")[2]
+    assert "'00.png', which has changed" in run("--mode=deletion")[2]
     manifest = Path("out/run.json")
     manifest.write_text(manifest.read_text().replace("CPU", "CUDA"))
     assert "provider was CUDA" in run("--mode=deletion")[2]
     manifest.unlink()
     assert "not a run's" in run("--mode=deletion")[2]
     assert stored(Path("out")) == before
+
+
+def test_a_run_takes_in_no_other_results(run, run_cli, toy_path):
+    write_images(Path("images/val"), 1)
+    run("--mode=deletion", "--label=thing")
+    assert run("--mode=deletion", "--label=THING")[1]["earlier"] == 1
+    again = run_cli("run", toy_path, "images/val", "-o", "out", "--mode=deletion", "--label=thing")
+    assert "not among these images" in again[2]
+    assert "holds a run" in run_cli("explain", toy_path, "images/val/00.png", "-o", "out")[2]
+    for folder in ("out", "out/mine"):
+        with pytest.raises(vx.VxcodeError, match="holds a run"):
+            vx.load("out").save(folder)
+
+
+def test_annotations_may_be_mended_where_there_is_no_result(run):
+    content = write_dataset(Path("images"))
+
+    def run_with(image, **changes):
+        entries = [
+            *content["annotations"],
+            content["annotations"][0] | {"image_id": image} | changes,
+        ]
+        Path("truth.json").write_text(json.dumps(content | {"annotations": entries}))
+        return run("--annotations=truth.json", "--mode=deletion")
+
+    status, tally, _ = run_with(1, segmentation={"size": [5, 5], "counts": [25]})
+    assert (status, tally["new"], list(tally["failures"])) == (3, 1, ["01.png"])
+    assert run_with(1)[1]["new"] == 1
+    assert "has other annotations now" in run_with(1, bbox=[1, 1, 5, 5])[2]
 
 
 def test_a_bad_image_is_recorded_skipped_and_tried_again(run):
@@ -139,7 +168,7 @@ def test_picks_and_their_evaluation(run, run_cli):
         (["--pick=missed"], "needs --annotations"),
         (["--label=thong"], "no class 'thong'"),
         (["--annotations=nowhere.json"], "No such file"),
-        (["--max-score=0.2"], "threshold ≤ max-score"),
+        (["--max-score=0.2"], "which must rise"),
         (["--workers=2", "--scheduler=127.0.0.1:1"], "not both"),
     ],
 )
@@ -154,6 +183,9 @@ def test_results_of_different_settings_are_not_averaged(run_cli, toy_path):
     for reward in ("detection", "box-position"):
         run_cli("explain", toy_path, photo, "--mode=deletion", "--reward", reward)
     assert "differ in reward" in run_cli("evaluate", "vxcode-out")[2]
+    for size in ([], ["--size=96"]):
+        run_cli("explain", toy_path, photo, "--mode=deletion", "-o", "sizes", *size)
+    assert "differ in size" in run_cli("evaluate", "sizes")[2]
 
 
 @pytest.mark.parametrize("label", ["=1+1", "../../[red]up"])

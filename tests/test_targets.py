@@ -12,6 +12,7 @@ import vxcode_onnx as vx
 from toy_detector import BOX, OBJECT_CELLS, scene
 from vxcode_onnx.game.grid import divisions_for, relative
 from vxcode_onnx.game.rewards import Reward
+from vxcode_onnx.results.captions import sighting
 
 _XPLIQUE = """
 <ir_version: 8, opset_import: ["": 17]>
@@ -65,7 +66,14 @@ def test_a_missed_object_shows_once_what_hides_it_is_masked(toy_path):
     assert result.seen
     assert set(result.order[:5]) in (OBJECT_CELLS | {53}, OBJECT_CELLS | {21})
     assert (result.rewards[5], result.rewards[-1]) == pytest.approx((0.9, 0))
-    assert result.heatmap.max() == 1
+    assert np.count_nonzero(result.cell_heat) == 5
+    assert not result.suppressed
+
+
+def test_an_object_whose_box_went_to_a_neighbour_is_not_said_to_be_hidden(toy):
+    result = vx.explain(toy, scene(), vx.Missed((13, 12, 25, 24), 0, "thing", 0.9, 0.5))
+    assert result.suppressed
+    assert "counts for a neighbour" in sighting(result)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +90,7 @@ def test_a_missed_object_shows_once_what_hides_it_is_masked(toy_path):
 def test_a_bad_box_says_why(run_cli, toy_path, options, cause):
     Image.fromarray(scene()).save("photo.png")
     status, _, error = run_cli("explain", toy_path, "photo.png", *options)
-    assert (status, cause in error) == (1, True)
+    assert (status > 0, cause in error) == (True, True)
 
 
 def test_together_is_the_mean_of_the_rewards(yolox, photos):

@@ -15,6 +15,8 @@ import platformdirs
 from vxcode_onnx.errors import VxcodeError
 
 STAGED = ".staged-"
+RUN_MANIFEST, RUN_JOURNAL = "run.json", "images.jsonl"
+DEFAULT_OUT = Path("vxcode-out")
 
 
 def cache_folder() -> Path:
@@ -69,6 +71,13 @@ def fresh_path(folder: Path, words: Iterable[str], suffix: str = "") -> Path:
     stem = safe_name(words)
     names = (f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
     return next(folder / name for name in names if not os.path.lexists(folder / name))
+
+
+def check_holds_no_run(*folders: Path) -> None:
+    """A stray result would count in that run's figures."""
+    for folder in folders:
+        if (folder / RUN_MANIFEST).exists() and (folder / RUN_JOURNAL).exists():
+            raise VxcodeError(f"{str(folder)!r} holds a run; choose another folder")
 
 
 def check_writable(folder: Path) -> None:

@@ -1,7 +1,5 @@
 """`vxcode compare`."""
 
-import json
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +8,12 @@ import click
 from vxcode_onnx.cli import options
 from vxcode_onnx.cli.terminal import note, progress_bar, say, say_json
 from vxcode_onnx.errors import VxcodeError
-from vxcode_onnx.files import check_writable, fresh_path, staged, write_files
+from vxcode_onnx.files import check_holds_no_run, check_writable, fresh_path
 from vxcode_onnx.settings import NOISE_RUNS
 
 if TYPE_CHECKING:
     from vxcode_onnx.detector.detections import Detection
     from vxcode_onnx.detector.detector import Detector
-    from vxcode_onnx.results.comparison import Comparison
 
 _PER_MODEL: dict[str, Any] = {"family": str, "spec": options.PATH, "size": int}
 _model_options = options.all_of(
@@ -49,6 +46,7 @@ def compare(image: Path, out: Path, threshold: float, as_json: bool, **rest: Any
     """
     options.settings_in(rest)
     check_writable(out)
+    check_holds_no_run(out)
 
     from vxcode_onnx.detector.choosing import choose_pairs
     from vxcode_onnx.detector.matching import match
@@ -78,7 +76,7 @@ def compare(image: Path, out: Path, threshold: float, as_json: bool, **rest: Any
             part = part_of(progress, number, len(chosen))
             for found in comparing.compare(detectors, pixels, pair, progress=part, **rest):
                 words = [image.stem, str(index), pair[0].label, found.mode, "compared"]
-                saved.append((index, found, _save(found, fresh_path(out, words), image.name)))
+                saved.append((index, found, found.save(fresh_path(out, words), image.name)))
     for index, found, folder in saved:
         tell(f"{index}: {found.a.explanation.label}, {found.mode} (IoU {found.iou:.2f})")
         for name, other, side in (("A", "B", found.a), ("B", "A", found.b)):
@@ -87,6 +85,7 @@ def compare(image: Path, out: Path, threshold: float, as_json: bool, **rest: Any
                 f"of search AUC (noise floor {side.noise_floor:.3f})"
             )
         tell(f"    picture: {folder / 'figure.png'}")
+    tell("only a loss well above its noise floor shows that the models use different evidence")
     if as_json:
         records = [found.to_dict() | {"folder": str(folder)} for _, found, folder in saved]
         summaries = {name: [each.summary() for each in only] for name, only in alone.items()}
@@ -115,12 +114,3 @@ def _names(detections: "list[Detection]") -> str:
     from vxcode_onnx.detector.targets import Target
 
     return Target(tuple(detections)).label.replace(" + ", ", ") or "none"
-
-
-def _save(found: "Comparison", folder: Path, image: str) -> Path:
-    with staged(folder) as scratch:
-        record = f"{json.dumps(found.to_dict())}\n".encode()
-        write_files(scratch, {"comparison.json": record, "figure.png": found._repr_png_()})
-        for name, side in (("a", found.a), ("b", found.b)):
-            write_files(scratch / name, replace(side.explanation, image=image).files())
-    return folder

@@ -26,6 +26,7 @@ def evaluate(folder: Path, as_json: bool, as_csv: bool, ranking: bool) -> None:
         raise click.UsageError("pass --json or --csv, not both")
 
     from vxcode_onnx.runs import evaluation
+    from vxcode_onnx.runs.folder import FAILURES
 
     found = evaluation.evaluate(folder)
     if as_json:
@@ -36,6 +37,11 @@ def evaluate(folder: Path, as_json: bool, as_csv: bool, ranking: bool) -> None:
     elif ranking:
         _say_ranking(found, len(found.detections))
     else:
+        setup = found.setup
+        way = f"{setup['search']} search" if setup["search"] else setup.get("method")
+        say(f"{setup['file']}: {way}, reward {setup['reward']}")
+        if (folder / FAILURES).exists():
+            say(f"the run skipped some images; {folder / FAILURES} says why")
         _say_groups("Means, with 95% intervals", evaluation.CURVES, found.groups)
         few = [group for group in found.groups if group.by.endswith(("all", "size"))]
         _say_groups("Pointing games, against boxes", evaluation.POINTING[:3], few)
@@ -45,11 +51,11 @@ def evaluate(folder: Path, as_json: bool, as_csv: bool, ranking: bool) -> None:
 
 def _say_groups(title: str, metrics: Sequence[str], groups: "list[Group]") -> None:
     if names := [name for name in metrics if any(name in group.metrics for group in groups)]:
-        rows = [
-            [group.by if group.name == "all" else f"{group.by}: {group.name}", group.n]
-            + [group.metrics.get(name, "") for name in names]
-            for group in groups
-        ]
+        rows = []
+        for group in groups:
+            if counts := [group.metrics[name].n for name in names if name in group.metrics]:
+                heading = group.by if group.name == "all" else f"{group.by}: {group.name}"
+                rows.append([heading, max(counts), *(group.metrics.get(n, "") for n in names)])
         say_table(title, ["", "n", *(name.replace("_", " ") for name in names)], rows)
         say("")
 

@@ -9,7 +9,7 @@ import click
 
 from vxcode_onnx.cli import options
 from vxcode_onnx.cli.terminal import interrupts_deferred, note, progress_bar, say, say_json
-from vxcode_onnx.files import check_writable, fresh_path, replace_file
+from vxcode_onnx.files import check_holds_no_run, check_writable, fresh_path, replace_file
 from vxcode_onnx.settings import BOX_VS_CLASS, MODES, modes_for
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def explain(
     alphas = BOX_VS_CLASS if box_vs_class else [rest["alpha"]]
     all_settings = [options.settings_in(rest | {"alpha": alpha}) for alpha in alphas]
     check_writable(out)
+    check_holds_no_run(out)
 
     from vxcode_onnx.explainer.explaining import plan_jobs, run_jobs
     from vxcode_onnx.explainer.recorder import Recorder, part_of
@@ -77,7 +78,8 @@ class _Saver:
         seconds = result.seconds + (0 if self.saved else self.detection_seconds)
         result = dataclasses.replace(result, seconds=seconds, image=self.image.name)
         name = self.names[id(job.target.parts[0])]
-        folder = fresh_path(self.out, [self.image.stem, name, result.label, result.mode])
+        method = [] if result.method == "vxcode" else [result.method]
+        folder = fresh_path(self.out, [self.image.stem, name, result.label, *method, result.mode])
         with interrupts_deferred():
             self.saved.append((name, result, result.save(folder)))
 

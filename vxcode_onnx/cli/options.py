@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from vxcode_onnx.cli.terminal import note
+from vxcode_onnx.files import DEFAULT_OUT
 from vxcode_onnx.settings import (
     FILLS,
     METHODS,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)  # whoever opens it names the trouble
-DEFAULT_OUT = Path("vxcode-out")
 
 
 def all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -35,6 +35,15 @@ def all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def _numbers(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> list[float] | None:
+    try:
+        return None if text is None else [float(n) for n in text.strip("[]() ").split(",")]
+    except ValueError:
+        raise click.BadParameter(f"expected four numbers, got {text!r}") from None
 
 
 device_option = click.option(
@@ -123,7 +132,12 @@ target_options = all_of(
     detection_option,
     label_option,
     all_option,
-    click.option("--box", metavar="X1,Y1,X2,Y2", help="With --label: any box, detected or not."),
+    click.option(
+        "--box",
+        callback=_numbers,
+        metavar="X1,Y1,X2,Y2",
+        help="With --label: any box, detected or not.",
+    ),
     together_option,
     threshold_option,
 )

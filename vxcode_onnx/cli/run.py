@@ -1,6 +1,5 @@
 """`vxcode run`."""
 
-import secrets
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,9 +8,8 @@ import click
 
 from vxcode_onnx.cli import options
 from vxcode_onnx.cli.terminal import note, progress_bar, say, say_json
-from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.files import check_writable
-from vxcode_onnx.settings import PICKS, modes_for
+from vxcode_onnx.settings import PICKS
 
 if TYPE_CHECKING:
     from vxcode_onnx.runs.running import Tally
@@ -54,68 +52,43 @@ def run(
 ) -> None:
     """Explain the detections in a folder of images. The same command resumes."""
     settings = options.settings_in(rest)
-    if rest["picks"] and not annotations:
-        raise click.UsageError("--pick needs --annotations")
-    if "missed" in rest["picks"] and mode == "deletion":
-        raise VxcodeError("a missed object has no detection to delete; use insertion")
     check_writable(out)
 
-    from vxcode_onnx.runs import work
     from vxcode_onnx.runs.dataset import open_dataset
-    from vxcode_onnx.runs.folder import open_folder
-    from vxcode_onnx.runs.pools import open_pool
-    from vxcode_onnx.runs.running import Run
     from vxcode_onnx.runs.selection import Selection
+    from vxcode_onnx.runs.starting import Plan, open_run
+    from vxcode_onnx.runs.work import ModelSource
     from vxcode_onnx.truth.annotations import Annotations
 
-    rest |= {name: tuple(sorted(set(rest[name]))) for name in ("picks", "labels", "indices")}
+    paths = {name: rest[name] and rest[name].absolute() for name in ("model", "spec")}
+    given = {name: rest[name] for name in ("family", "size", "device", "threads")}
+    source = ModelSource(paths["model"], spec=paths["spec"], **given)
     selection = Selection(**{f.name: rest[f.name] for f in fields(Selection)})
-    truth = Annotations(annotations) if annotations else None
-    dataset = open_dataset(images, truth)
-    if dataset.unannotated:
-        note(f"leaving out {dataset.unannotated:,} images that the annotations don't list")
-
-    with open_folder(out) as folder, open_pool(rest["workers"], rest["scheduler"], note) as pool:
-        source = work.ModelSource(
-            rest["model"].absolute(),
-            rest["family"],
-            rest["spec"] and rest["spec"].absolute(),
-            rest["size"],
-            rest["device"],
-            rest["threads"] or pool.threads,
-            secrets.token_hex(8),
-        )
-        first = next(iter(dataset.images.values()))
-        identity = pool.executor.submit(work.identify, source, selection, first).result()
-        chosen = {"mode": mode, "annotations": truth and truth.digest(), **asdict(selection)}
-        folder.claim(identity | settings.record() | chosen)
-        recipe = work.Recipe(source, selection, settings, identity)
-        with progress_bar(f"explaining on {identity['provider']}") as progress:
-            job = Run(
-                recipe, modes_for(mode), rest["limit"], dataset, folder, pool, progress, _warn
-            )
-            try:
-                job.complete()
-            except KeyboardInterrupt:
-                note(f"{job.tally.new:,} new explanations are saved; the same command goes on")
-                raise
-    _report(job.tally, out, identity["provider"], as_json)
+    plan = Plan(
+        source, selection, settings, mode, rest["limit"], rest["workers"], rest["scheduler"]
+    )
+    dataset = open_dataset(images, Annotations(annotations) if annotations else None, note)
+    with open_run(plan, dataset, out, note) as job:
+        provider = job.recipe.identity["provider"]
+        try:
+            with progress_bar(f"explaining on {provider}") as progress:
+                job.complete(progress)
+        except KeyboardInterrupt:
+            note(f"new explanations saved: {job.tally.new:,}; the same command goes on")
+            raise
+    _report(job.tally, out, provider, as_json)
     if job.tally.failures:
         raise click.exceptions.Exit(SOME_FAILED)
-
-
-def _warn(image: str, reason: str) -> None:
-    note(f"skipped {image!r}: {reason}")
 
 
 def _report(tally: "Tally", out: Path, provider: str, as_json: bool) -> None:
     from vxcode_onnx.runs.folder import FAILURES
 
     (note if as_json else say)(
-        f"{tally.images:,} images, {tally.targets:,} targets: {tally.new:,} new explanations on "
-        f"{provider} and {tally.earlier:,} earlier ones, in {out}"
+        f"images: {tally.images:,}, targets: {tally.targets:,}, explanations: {tally.new:,} new "
+        f"on {provider} and {tally.earlier:,} earlier, in {out}"
     )
     if tally.failures:
-        note(f"error: {len(tally.failures):,} images were skipped; {out / FAILURES} says why")
+        note(f"error: images skipped: {len(tally.failures):,}; {out / FAILURES} says why")
     if as_json:
         say_json(asdict(tally) | {"provider": provider, "folder": str(out)})

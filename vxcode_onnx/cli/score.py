@@ -31,26 +31,23 @@ def score(image: Path, heatmap: Path, annotations: Path | None, as_json: bool, *
     from vxcode_onnx.detector.targets import Target
     from vxcode_onnx.explainer import scoring
     from vxcode_onnx.images import read_image
-    from vxcode_onnx.results.loading import load
+    from vxcode_onnx.results.explanation import Explanation
     from vxcode_onnx.truth.annotations import Annotations
 
     pixels = read_image(image)
-    result = load(heatmap) if heatmap.is_dir() or heatmap.suffix == ".json" else None
-    truth = Annotations(annotations).of(image.absolute().as_posix()) if annotations else None
-    if annotations and not truth:
-        raise VxcodeError(f"the annotations have no entry for {image.name!r}")
+    heat = scoring.load_heat(heatmap)
+    truth = Annotations(annotations).of(image) if annotations else None
     detector = options.open_detector(rest)
-    if result and not any(rest[name] for name in ("indices", "label", "box", "together")):
-        parts = scoring.target_of(result, detector, pixels, rest["threshold"])
+    is_named = any(rest[name] for name in ("indices", "label", "box", "together"))
+    if isinstance(heat, Explanation) and not is_named:
+        parts = scoring.target_of(heat, detector, pixels, rest["threshold"])
     else:
         parts, *others = options.pop_targets(rest, detector, pixels).values()
         if others:
             raise VxcodeError("a heat map is scored for one target; add --together, or name one")
     settings = {name: rest[name] for name in ("reward", "alpha", "fill", "curve_steps")}
     with progress_bar(f"scoring on {detector.provider}") as progress:
-        scores = scoring.score(
-            detector, pixels, parts, result or heatmap, truth, progress, **settings
-        )
+        scores = scoring.score(detector, pixels, parts, heat, truth, progress, **settings)
     options.announce(detector)
 
     target = Target(tuple(parts))

@@ -17,7 +17,7 @@ class Request:
     indices: Sequence[int] = ()
     label: str | None = None
     everything: bool = False
-    box: str | None = None
+    box: Sequence[float] | None = None
     together: bool = False
 
     def targets(self, detector: Detector, image: Pixels) -> dict[str, list[Part]]:
@@ -30,14 +30,10 @@ class Request:
             return {"together": list(chosen.values())}
         return {str(index): [detection] for index, detection in chosen.items()}
 
-    def _at_box(self, box: str, detector: Detector, image: Pixels) -> Part:
+    def _at_box(self, box: Sequence[float], detector: Detector, image: Pixels) -> Part:
         if self.label is None or self.indices or self.everything or self.together:
             raise VxcodeError("--box takes --label, and none of --detection, --all and --together")
-        try:
-            corners = [float(number) for number in box.strip("[]() ").split(",")]
-        except ValueError:
-            raise VxcodeError(f"--box is four numbers, X1,Y1,X2,Y2; got {box!r}") from None
-        return detector.target_at(image, corners, self.label, self.threshold)
+        return detector.target_at(image, box, self.label, self.threshold)
 
 
 def choose(

@@ -1,5 +1,6 @@
 """An ONNX detector: a model, its description and the device that runs it."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from vxcode_onnx.detector.decoding import Decoder
 from vxcode_onnx.detector.description import Description, read_description
 from vxcode_onnx.detector.detections import Detection, Proposals, pick_detections
 from vxcode_onnx.detector.families import describe
-from vxcode_onnx.detector.matching import match
+from vxcode_onnx.detector.matching import Scored, match
 from vxcode_onnx.detector.missed import Missed, missed_object
 from vxcode_onnx.detector.plausibility import implausibility
 from vxcode_onnx.detector.preprocessing import Frame, Preprocessor
@@ -66,12 +67,25 @@ class Detector:
             self.description = describe(model, family) if spec is None else read_description(spec)
             self._preprocessor = Preprocessor(self.description.input, model, size)
             self.decoder = Decoder(self.description, model.outputs)
+        self._size = size
         self._last_pass: tuple[object, Outputs] | None = None
 
     @property
     def provider(self) -> str:
         """The ONNX Runtime provider that runs the model."""
         return self.engine.device.provider
+
+    @functools.cached_property
+    def identity(self) -> dict[str, str]:
+        """What a result says of its model: the file, and how it was fed and read."""
+        model, described = self.engine.model, self.description
+        text = described.to_json() if isinstance(described, Description) else described.family
+        return {
+            "file": model.path.name,
+            "sha256": model.digest,
+            "description": hashlib.sha256(text.encode()).hexdigest(),
+            "size": str(self._size or "default"),
+        }
 
     @property
     def labels(self) -> Sequence[str]:
@@ -99,6 +113,15 @@ class Detector:
         detections = self.detect(pixels, threshold)
         pairs = match([wanted], detections)
         return detections[pairs[0]] if pairs else wanted
+
+    def find_again(self, image: ImageLike, earlier: Sequence[Scored]) -> list[Detection]:
+        """The detections that stored boxes stand for."""
+        # Another machine's rounding may swap two scores, or lower one.
+        detections = self.detect(image, 0.5 * min(each.score for each in earlier))
+        pairs = match(earlier, detections)
+        if lost := [each.label for index, each in enumerate(earlier) if index not in pairs]:
+            raise VxcodeError(f"this model doesn't detect that {lost[0]!r} in this image")
+        return [detections[index] for index in pairs.values()]
 
     def propose(self, image: ImageLike) -> Proposals:
         """Everything that the model outputs, before NMS and before any threshold."""

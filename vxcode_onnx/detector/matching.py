@@ -27,6 +27,11 @@ class Labelled(Protocol):
     def label(self) -> str: ...
 
 
+class Scored(Labelled, Protocol):
+    @property
+    def score(self) -> float: ...
+
+
 @functools.lru_cache(maxsize=8192)
 def class_key(label: str) -> str:
     """Equal for names that differ in case or spacing, or as VOC's do from COCO's."""

@@ -60,6 +60,6 @@ def _clipped(box: Sequence[float], image: Pixels) -> Floats:
         if (corners[2:] - corners[:2] > 0).all() and corners.max() > 1:
             return corners
     raise VxcodeError(
-        f"a box is X1,Y1,X2,Y2 in pixels, left to right and top to bottom, inside the "
-        f"{width} × {height} image; got {','.join(f'{n:g}' for n in np.ravel(box))}"
+        f"a box is X1,Y1,X2,Y2 in pixels (not shares), left to right and top to bottom, "
+        f"inside the {width} × {height} image; got {','.join(f'{n:g}' for n in np.ravel(box))}"
     )

@@ -10,9 +10,9 @@ import numpy as np
 from vxcode_onnx.arrays import Pixels
 from vxcode_onnx.detector.detections import Detection
 from vxcode_onnx.detector.detector import Detector
-from vxcode_onnx.detector.matching import iou
+from vxcode_onnx.detector.matching import SAME_OBJECT, iou
 from vxcode_onnx.errors import VxcodeError
-from vxcode_onnx.explainer.explaining import run_jobs
+from vxcode_onnx.explainer.explaining import check_detectors, run_jobs
 from vxcode_onnx.explainer.recorder import Job, Progress, Recorder, part_of
 from vxcode_onnx.game.cells import CellGame
 from vxcode_onnx.game.grid import PAPER_REACH, Grid
@@ -36,6 +36,9 @@ def compare(
     **options: Unpack[Options],
 ) -> list[Comparison]:
     """Compare two detectors on their detections of one object: a result for each mode."""
+    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in (detectors, detections)):
+        raise VxcodeError("compare takes a pair of detectors, an image, and a pair of detections")
+    check_detectors(*detectors)
     modes, settings, pixels = modes_for(mode), Settings(**options), as_pixels(image)
     if settings.method != "vxcode" or settings.steps:
         raise VxcodeError("a comparison replays whole orders, so it takes no method and no steps")
@@ -45,6 +48,8 @@ def compare(
         settings = replace(settings, reach=PAPER_REACH)  # or a search might add cells of its own
     stages = [Stage(detector, pixels, settings) for detector in detectors]
     targets = [stage.target(each) for stage, each in zip(stages, detections, strict=True)]
+    if (overlap := iou(targets[0].box, targets[1].box)) < SAME_OBJECT:
+        raise VxcodeError(f"the detections are not of one object: their IoU is {overlap:.2f}")
     shared = stages[0].layout(*targets)
     jobs = [
         [
@@ -68,7 +73,7 @@ def compare(
             replay = functools.partial(_replay, stages[side], jobs[side][k])
             other, *again = replay([own[1 - side][k], *(run[side][k] for run in noisy)])
             sides.append(Side(own[side][k], other, again))
-        comparisons.append(Comparison(iou(*(target.box for target in targets)), *sides))
+        comparisons.append(Comparison(overlap, *sides))
     part_of(progress, 0, 1)(1)
     return comparisons
 

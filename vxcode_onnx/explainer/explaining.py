@@ -73,6 +73,7 @@ def explain_many(
 
     `on_result` gets each as soon as it exists, so that a later failure can't lose it.
     """
+    check_detectors(detector)
     if not isinstance(targets, Sequence | np.ndarray):
         raise VxcodeError("explain takes one target, and explain_many a list of them")
     modes, settings = modes_for(mode), Settings(**options)
@@ -80,6 +81,12 @@ def explain_many(
     if on_result:
         recorder.on_result = lambda job, result: on_result(result)
     return run_jobs(recorder, plan_jobs(recorder, targets, modes))
+
+
+def check_detectors(*detectors: object) -> None:
+    for given in detectors:
+        if not isinstance(given, Detector):
+            raise VxcodeError(f"expected a vx.Detector first, got {type(given).__name__}")
 
 
 def plan_jobs(recorder: Recorder, targets: Sequence[TargetLike], modes: Sequence[str]) -> list[Job]:

@@ -70,7 +70,7 @@ class Recorder:
     def deliver(self, job: Job, curve: Curve | None, **found: Any) -> None:
         """Without a curve, the result is partial."""
         target, stage = job.target, self.stage
-        model, members = stage.detector.engine.model, list(map(Member.of, target.parts))
+        members = list(map(Member.of, target.parts))
         self._results[job] = Explanation(
             box=target.box,
             class_id=target.class_id,
@@ -84,7 +84,7 @@ class Recorder:
             image_wh=stage.frame.image_wh,
             resized_wh=stage.frame.size_wh,
             settings=stage.settings.record(),
-            model={"file": model.path.name, "sha256": model.digest},
+            model=dict(stage.detector.identity),
             photo=self._photo,
             auc=curve.auc if curve else None,
             curve=curve,
@@ -92,6 +92,7 @@ class Recorder:
             survivors_only=stage.detector.outputs_survivors_only,
             together=members if len(members) > 1 else None,
             seen=_is_seen(target, vars(curve) if curve else found),
+            suppressed=target.missed is not None and target.score >= target.missed.threshold > 0,
             **found,
         )
         self.on_result(job, self._results[job])

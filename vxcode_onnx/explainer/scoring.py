@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Unpack
 
 from vxcode_onnx.arrays import Array, Floats, Pixels
@@ -11,6 +11,7 @@ from vxcode_onnx.detector.detector import Detector
 from vxcode_onnx.detector.matching import match
 from vxcode_onnx.detector.targets import Part, Target, TargetLike
 from vxcode_onnx.errors import VxcodeError
+from vxcode_onnx.explainer.explaining import check_detectors
 from vxcode_onnx.explainer.recorder import Progress
 from vxcode_onnx.game.cells import CellGame
 from vxcode_onnx.game.stage import Stage
@@ -18,11 +19,13 @@ from vxcode_onnx.images import ImageLike, as_pixels
 from vxcode_onnx.metrics.curves import Curve, order_curve, pixel_curve
 from vxcode_onnx.metrics.heatmaps import over_the_photo, read_heatmap, resized
 from vxcode_onnx.metrics.pointing import peak_of
-from vxcode_onnx.results.explanation import Explanation, Member
+from vxcode_onnx.results.explanation import RECORD, Explanation
+from vxcode_onnx.results.loading import load
 from vxcode_onnx.settings import MODES, ScoringOptions, Settings
 from vxcode_onnx.truth.objects import ImageTruth, Truth
 from vxcode_onnx.truth.verdicts import (
     MISSED,
+    UNJUDGED,
     Verdict,
     as_one,
     centre_pixel,
@@ -56,11 +59,12 @@ def score(
 
     A VX-CODE result is ranked by its order, and anything else pixel by pixel.
     """
+    check_detectors(detector)
     stage = Stage(detector, as_pixels(image), Settings(**options))
     checked, report = stage.target(target), progress or (lambda share: None)
     kind, objects = _objects_of(checked, stage, truth) if truth else ("", [])
     if isinstance(heat, str | os.PathLike):
-        heat = read_heatmap(heat)
+        heat = load_heat(heat)
     if isinstance(heat, Explanation):
         if heat.image_wh != stage.frame.image_wh:
             raise VxcodeError("that explanation is of an image of another size")
@@ -78,25 +82,35 @@ def score(
     return replace(_by_pixel(stage, checked, plane, report), truth=verdict)
 
 
+def load_heat(path: str | os.PathLike[str]) -> Explanation | Array:
+    """A result's folder, or a .npy file."""
+    is_result = Path(path).is_dir() or Path(path).name == RECORD
+    return load(path) if is_result else read_heatmap(path)
+
+
 def target_of(
     result: Explanation, detector: Detector, image: Pixels, threshold: float
 ) -> list[Part]:
     """A stored result's target, as this detector sees it."""
     if result.seen is not None:
         return [detector.target_at(image, result.box, result.label, threshold)]
-    members: Sequence[Member | Explanation] = result.together or [result]
-    detections = detector.detect(image, min(threshold, *(0.99 * each.score for each in members)))
-    pairs = match(members, detections)
-    if len(pairs) < len(members):
-        raise VxcodeError(f"this model doesn't detect the result's {result.label!r} in this image")
-    return [detections[index] for index in pairs.values()]
+    return [*detector.find_again(image, result.together or [result])]
 
 
 def _objects_of(target: Target, stage: Stage, truth: ImageTruth) -> tuple[str, list[Truth]]:
+    if not isinstance(truth, ImageTruth):
+        raise VxcodeError("truth is what `vx.Annotations(path).of(image_name)` gives")
     truth.check_size(stage.frame.image_wh)
     check_classes(truth, stage.class_names.values())
-    kind, found = as_one(sort_out(target.parts, truth)[0])
-    return MISSED if target.missed and found else kind, [truth.objects[i] for i in found]
+    if target.missed:
+        [(_, found)] = sort_out(target.parts, truth)[0]
+        return (UNJUDGED, []) if found is None else (MISSED, [truth.objects[found]])
+    # A more confident detection may have taken the object.
+    detections = stage.detector.detect(stage.pixels, 0.99 * min(p.score for p in target.parts))
+    kinds, pairs = sort_out(detections, truth)[0], match(target.parts, detections)
+    each = [kinds[pairs[i]] if i in pairs else (UNJUDGED, None) for i in range(len(target.parts))]
+    kind, objects = as_one(each)
+    return kind, [truth.objects[index] for index in objects]
 
 
 def _by_order(

@@ -33,16 +33,16 @@ def over_the_photo(heat: Array, frame: Frame) -> Floats:
     if not np.isfinite(plane).all():
         raise VxcodeError("the heat map holds NaN or infinity")
     size_wh = plane.shape[1], plane.shape[0]
-    if (
-        size_wh != frame.input_wh and _is_scaled(size_wh, frame.image_wh)
-    ) or size_wh == frame.image_wh:
-        return plane
-    if not _is_scaled(size_wh, frame.input_wh):
-        own, image, fed = (f"{w} × {h}" for w, h in (size_wh, frame.image_wh, frame.input_wh))
+    fits = [shape for shape in (frame.image_wh, frame.input_wh) if _is_scaled(size_wh, shape)]
+    if not fits:
         raise VxcodeError(
-            f"a heat map of {own} has the shape of neither the image ({image}) "
-            f"nor the model's input ({fed})"
+            f"a heat map of (height, width) = {plane.shape} has the proportions of neither the "
+            f"image {frame.image_wh[::-1]} nor the model's input {frame.input_wh[::-1]}"
         )
+    # A coarse map may fit both.
+    covered = min(fits, key=lambda wh: abs(math.log(size_wh[0] * wh[1] / (size_wh[1] * wh[0]))))
+    if covered == frame.image_wh:
+        return plane
     (left, top), (width, height) = frame.offset_xy, frame.size_wh
     return resized(plane, frame.input_wh)[top : top + height, left : left + width]
 

@@ -27,6 +27,8 @@ def sighting(explanation: Explanation) -> str:
     best = max(
         explanation.class_scores or (explanation.curve.class_scores if explanation.curve else [0])
     )
+    if explanation.suppressed:
+        return "The model does propose it, but that box is suppressed or counts for a neighbour"
     if explanation.seen:
         return f"With part of the image masked, the model sees it: its score rises to {best:.2f}"
     return NOT_SEEN

@@ -1,18 +1,24 @@
 """Two models' explanations of one object. See docs/compare.md."""
 
-from dataclasses import dataclass
+import json
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vxcode_onnx.errors import VxcodeError
+from vxcode_onnx.files import staged, write_files
 from vxcode_onnx.metrics.curves import search_auc
 from vxcode_onnx.results.captions import shorten
-from vxcode_onnx.results.explanation import Explanation
+from vxcode_onnx.results.explanation import FIGURE, FORMAT_VERSION, Explanation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ENOUGH = 0.9
+COMPARISON = "comparison.json"
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         shared = {"label": self.a.explanation.label, "mode": self.mode, "iou": self.iou}
-        return shared | {"a": self.a.to_dict(), "b": self.b.to_dict()}
+        return {"version": FORMAT_VERSION} | shared | {"a": self.a.to_dict(), "b": self.b.to_dict()}
 
     def describe(self, side: Side) -> str:
         goal = ENOUGH if self.mode == "insertion" else 1 - ENOUGH
@@ -73,6 +79,18 @@ class Comparison:
         return (
             f"never reaches {goal:.1f}" if count is None else f"cells to reach {goal:.1f}: {count}"
         )
+
+    def save(self, folder: str | os.PathLike[str], image: str | None = None) -> Path:
+        """Into a new folder. `image` is the photo's name, for the records."""
+        folder = Path(folder)
+        if folder.is_file() or any(folder.glob("*")):
+            raise VxcodeError(f"{str(folder)!r} is in use; choose another folder")
+        with staged(folder) as scratch:
+            record = f"{json.dumps(self.to_dict())}\n".encode()
+            write_files(scratch, {COMPARISON: record, FIGURE: self._repr_png_()})
+            for name, side in (("a", self.a), ("b", self.b)):
+                write_files(scratch / name, replace(side.explanation, image=image).files())
+        return folder
 
     def figure(self) -> "Figure":
         from vxcode_onnx.results import panels

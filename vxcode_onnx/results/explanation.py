@@ -19,7 +19,7 @@ from vxcode_onnx.arrays import Array, Floats
 from vxcode_onnx.detector.detections import Box
 from vxcode_onnx.detector.targets import Part
 from vxcode_onnx.errors import VxcodeError, one_line
-from vxcode_onnx.files import STAGED, write_files
+from vxcode_onnx.files import STAGED, check_holds_no_run, write_files
 from vxcode_onnx.game.grid import Grid
 from vxcode_onnx.images import encoded
 from vxcode_onnx.metrics.contributions import Contribution
@@ -83,6 +83,7 @@ class Explanation:
     survivors_only: bool = False  # the model picks its own boxes, and the reward saw no others
     together: list[Member] | None = None
     seen: bool | None = None  # for a missed object: whether some of the image brings it out
+    suppressed: bool = False  # it is missed, though the whole image gives a proposal on it
     truth: Verdict | None = None
     photo: Any = field(default=None, repr=False, compare=False)  # `Pixels`, shrunk if large
     saliency: Any = field(default=None, repr=False, compare=False)  # the map, if there is no order
@@ -110,6 +111,9 @@ class Explanation:
             raise VxcodeError(f"the method {self.method} orders no cells; use `heatmap`")
         before = np.array(self.rewards[:-1])
         left = 1 - before if self.mode == "insertion" else before
+        if self.seen:
+            # Its reward peaks well below 1, and what comes after the peak only hides it.
+            left = 1 - np.maximum.accumulate(before) / (max(self.rewards) or 1)
         left[0] = 1
         heat = np.zeros(len(self.cells.cells), np.float32)
         heat[self.order] = 0 if self.seen is False else left
@@ -139,8 +143,9 @@ class Explanation:
         if self.grid:
             ids = self.cells.paint(np.array(self.cells.cells, np.int16), self.image_wh)
             centre = np.isin(ids, ids[centre])
-        peak = ids == self.order[0] if self.order else peak_of(self.heatmap)
-        return replace(self, truth=judge(kind, objects, self.heatmap, peak, centre))
+        heat = self.heat_at(self.image_wh)
+        peak = ids == self.order[0] if self.order else peak_of(heat)
+        return replace(self, truth=judge(kind, objects, heat, peak, centre))
 
     def to_dict(self) -> dict[str, Any]:
         """What result.json holds."""
@@ -152,20 +157,21 @@ class Explanation:
 
         return draw_explanation(self)
 
-    def files(self) -> dict[str, bytes]:
+    def pictures(self) -> dict[str, bytes]:
+        """The files that take time to make."""
+        return {PHOTO: encoded(self.photo, "png", compress_level=1), FIGURE: self._repr_png_()}
+
+    def files(self, pictures: dict[str, bytes] | None = None) -> dict[str, bytes]:
         """The content of a result's folder."""
         heatmap = io.BytesIO()
         np.save(heatmap, self.heat_at(self.image_wh))
-        return {
-            HEATMAP: heatmap.getvalue(),
-            PHOTO: encoded(self.photo, "png", compress_level=1),
-            FIGURE: self._repr_png_(),
-            RECORD: f"{json.dumps(self.to_dict())}\n".encode(),
-        }
+        record = f"{json.dumps(self.to_dict())}\n".encode()
+        return {HEATMAP: heatmap.getvalue(), **(pictures or self.pictures()), RECORD: record}
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
         """Write the record, the heat map, the photo and the figure into `folder`."""
         folder = Path(folder)
+        check_holds_no_run(folder, folder.absolute().parent)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=STAGED, dir=folder) as scratch:

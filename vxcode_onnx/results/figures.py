@@ -33,7 +33,7 @@ def draw_explanation(explanation: Explanation) -> Figure:
         panels.draw_curve(figure.add_axes((0.66, 0.16, 0.315, 0.62)), explanation)
     figure.text(0.015, 0.94, question(explanation), size=17, weight="bold", parse_math=False)
     figure.text(0.015, 0.895, subtitle(explanation), size=11, color="#444")
-    if explanation.seen:
+    if explanation.seen or explanation.suppressed:
         figure.text(0.015, 0.865, sighting(explanation), size=11, color="#444")
     return figure
 

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 
 from vxcode_onnx.errors import VxcodeError, one_line
-from vxcode_onnx.files import STAGED
 from vxcode_onnx.images import read_image
 from vxcode_onnx.metrics.heatmaps import read_heatmap
 from vxcode_onnx.results.explanation import FORMAT_VERSION, HEATMAP, PHOTO, RECORD, Explanation
@@ -19,7 +18,7 @@ from vxcode_onnx.results.explanation import FORMAT_VERSION, HEATMAP, PHOTO, RECO
 def load(folder: str | os.PathLike[str]) -> Explanation:
     """Read back what `Explanation.save`, `vxcode explain` or `vxcode run` wrote."""
     first, *others = result_folders(Path(folder))
-    if others:
+    if others and first != Path(folder):
         raise VxcodeError(
             f"{os.fspath(folder)!r} holds {1 + len(others)} results; "
             f"load one, such as {str(first)!r}"
@@ -58,12 +57,12 @@ def with_saliency(record: Explanation, folder: Path) -> Explanation:
 
 
 def result_folders(path: Path) -> list[Path]:
-    """One result's folder, or those directly inside `path`."""
+    """`path` if it holds a result, and those directly inside it; or else its comparisons' sides."""
     if path.name == RECORD:
         return [path.parent]
-    if (path / RECORD).exists():
-        return [path]
-    inside = [record.parent for record in path.glob(f"*/{RECORD}")]
-    if found := sorted(folder for folder in inside if not folder.name.startswith(STAGED)):
-        return found
+    if not path.is_dir():
+        raise VxcodeError(f"there is no folder {str(path)!r}")
+    records = [*path.glob(RECORD), *sorted(path.glob(f"[!.]*/{RECORD}"))]
+    if records := records or sorted(path.glob(f"[!.]*/[ab]/{RECORD}")):
+        return [record.parent for record in records]
     raise VxcodeError(f"there is no result in {str(path)!r}")

@@ -1,73 +1,100 @@
 """The images of a run."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from vxcode_onnx.errors import VxcodeError
+from vxcode_onnx.files import DEFAULT_OUT
 from vxcode_onnx.images import SUFFIXES
+from vxcode_onnx.results.comparison import COMPARISON
 from vxcode_onnx.results.explanation import HEATMAP, RECORD
 from vxcode_onnx.truth.annotations import Annotations
 from vxcode_onnx.truth.objects import ImageTruth
 
 MAX_IMAGES = 2_000_000
+# Those that we may not read are listed too, so that they are reported, not passed over.
+_SUFFIXES = (*SUFFIXES, ".jfif", ".gif", ".heic", ".heif", ".avif", ".jp2", ".ppm", ".pgm")
 
 
 @dataclass(frozen=True)
 class Dataset:
     root: Path
     images: dict[str, ImageTruth | None]  # by path below the root, in order
-    unannotated: int = 0  # images that were left out
+    unreadable: dict[str, str]  # folders, with the reason
 
 
-def open_dataset(path: Path, annotations: Annotations | None) -> Dataset:
+def open_dataset(
+    path: Path, annotations: Annotations | None, note: Callable[[str], None]
+) -> Dataset:
     if (path / "JPEGImages").is_dir():
         path = path / "JPEGImages"  # VOC's other folders hold masks
-    if path.is_file():
+    unreadable: dict[str, str] = {}
+    if path.is_dir():
+        root, names = path, sorted(_image_names(path, unreadable))
+    elif path.is_file() and path.name.lower().endswith(_SUFFIXES):
         root, names = path.parent, [path.name]
-    elif path.is_dir():
-        root, names = path, sorted(_image_names(path))
     else:
-        raise VxcodeError(f"there is no folder or image {str(path)!r}")
-    if not names or not names[0].lower().endswith(SUFFIXES):
-        raise VxcodeError(f"there is no JPEG, PNG, WebP, TIFF or BMP image in {str(path)!r}")
+        raise VxcodeError(f"IMAGES, after MODEL, is a folder or an image; {str(path)!r} is neither")
+    if not names:
+        reason = next(iter(unreadable.values()), "it holds no JPEG, PNG, WebP, TIFF or BMP file")
+        raise VxcodeError(f"there is no image in {str(path)!r}: {reason}")
     if annotations is None:
-        return Dataset(root, dict.fromkeys(names))
-    images: dict[str, ImageTruth | None] = {}
-    owners: dict[int, str] = {}
-    for name in names:
-        if truth := annotations.of(name):
-            if (other := owners.setdefault(id(truth), name)) != name:
-                raise VxcodeError(
-                    f"the annotations of {truth.names[0]!r} fit both {other!r} and {name!r}; "
-                    "pass the folder that they describe"
-                )
-            images[name] = truth
+        return Dataset(root, dict.fromkeys(names), unreadable)
+    images = _annotated(names, annotations)
     if not images:
         raise VxcodeError(
             f"no image in {str(path)!r} is annotated: it has {names[0]!r}, "
             f"and the annotations {annotations.images[0].names[0]!r}"
         )
-    return Dataset(root, images, len(names) - len(images))
+    if len(images) < max(len(names), len(annotations.images)):
+        note(
+            f"images: {len(names):,} in the folder, {len(annotations.images):,} in the "
+            f"annotations; using the {len(images):,} in both"
+        )
+    crowds = [each.is_crowd for truth in images.values() for each in truth.objects]
+    if 2 * sum(crowds) > len(crowds):
+        note("warning: most objects have iscrowd = 1, so they can be neither found nor missed")
+    return Dataset(root, {**images}, unreadable)
 
 
-def _image_names(root: Path) -> Iterator[str]:
-    """Without hidden files, and without the pictures in results."""
+def _annotated(names: list[str], annotations: Annotations) -> dict[str, ImageTruth]:
+    """An entry goes to the image that fits it best."""
+    claims = defaultdict(list)
+    for name in names:
+        if found := annotations.find(name):
+            claims[id(found[1])].append((found[0], name, found[1]))
+    images = {}
+    for rivals in claims.values():
+        (doubt, name, truth), *others = sorted(rivals, key=lambda claim: claim[:2])
+        if others and others[0][0] == doubt:
+            raise VxcodeError(
+                f"the annotations of {truth.names[0]!r} fit both {name!r} and {others[0][1]!r}; "
+                "pass the folder that they describe"
+            )
+        images[name] = truth
+    return dict(sorted(images.items()))
 
-    def fail(error: OSError) -> None:
-        raise error
+
+def _image_names(root: Path, unreadable: dict[str, str]) -> Iterator[str]:
+    """Without hidden files, and without our own pictures."""
+
+    def skip(error: OSError) -> None:
+        unreadable[os.path.relpath(error.filename, root)] = f"cannot list it: {error.strerror}"
 
     count, visited = 0, set()
-    for folder, inside, files in os.walk(root, onerror=fail, followlinks=True):
-        is_new = (real := os.path.realpath(folder)) not in visited  # links may form a loop
-        visited.add(real)
-        inside[:] = sorted(name for name in inside if is_new and not name.startswith("."))
-        if (RECORD in files and HEATMAP in files) or not is_new:
+    for folder, inside, files in os.walk(root, onerror=skip, followlinks=True):
+        real = os.path.realpath(folder)  # links may form a loop
+        if real in visited or {RECORD, HEATMAP} <= set(files) or COMPARISON in files:
+            inside.clear()
             continue
+        visited.add(real)
+        inside[:] = sorted(n for n in inside if not n.startswith(".") and n != DEFAULT_OUT.name)
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
         for name in files:
-            if name.lower().endswith(SUFFIXES) and not name.startswith("."):
+            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
                 if (count := count + 1) > MAX_IMAGES:
                     raise VxcodeError(f"{str(root)!r} is past the limit of {MAX_IMAGES:,} images")
                 yield prefix + name

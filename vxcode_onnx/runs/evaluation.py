@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -53,12 +54,17 @@ class Group:
 
 @dataclass(frozen=True)
 class Evaluation:
+    setup: dict[str, Any]  # the model and the options
     groups: list[Group]
     detections: list[Row]  # those that rely most on context first
 
     def to_dict(self) -> dict[str, Any]:
         groups = [asdict(group) for group in self.groups]
-        return {"groups": groups, "detections": [row.flat() for row in self.detections]}
+        return {
+            "setup": self.setup,
+            "groups": groups,
+            "detections": [row.flat() for row in self.detections],
+        }
 
     def groups_csv(self) -> str:
         lines: list[list[Any]] = [["by", "name", "metric", "mean", "low", "high", "n"]]
@@ -75,22 +81,28 @@ class Evaluation:
 
 
 def evaluate(folder: Path) -> Evaluation:
-    rows: dict[tuple[Any, ...], Row] = {}
-    first: dict[str, Any] = {}
+    rows: list[Row] = []
+    alike: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
+    setup: dict[str, Any] = {}
     for path in result_folders(folder):
         result = load_record(path)
-        setup = {"model": result.model["sha256"], **result.settings}
-        first = first or setup
-        if differing := [name for name in first.keys() & setup if first[name] != setup[name]]:
+        own = {**result.model, **result.settings}
+        setup = setup or own
+        if differing := sorted(n for n in setup.keys() & own if setup[n] != own[n] and n != "file"):
+            names = ", ".join(differing).replace("sha256", "model").replace("_", "-")
             raise VxcodeError(
-                f"the results in {str(folder)!r} differ in {' and '.join(sorted(differing))}, "
+                f"the results in {str(folder)!r} differ in {names}, "
                 "so their mean would say nothing; evaluate one run at a time"
             )
         # Workers on different processors may round one box differently.
-        key = (result.image, result.label, *(round(edge, 1) for edge in result.box))
-        _add(rows.setdefault(key, _row(result, path)), result)
-    ranked = sorted(rows.values(), key=lambda row: -row.metrics.get("context_reliance", -2))
-    return Evaluation(_groups(list(rows.values())), ranked)
+        others = alike[result.image, result.label]
+        row = next((row for row in others if math.dist(row.box, result.box) < 0.1), None)
+        if row is None:
+            others.append(row := _row(result, path))
+            rows.append(row)
+        _add(row, result)
+    ranked = sorted(rows, key=lambda row: -row.metrics.get("context_reliance", -2))
+    return Evaluation(setup, _groups(rows), ranked)
 
 
 def _row(result: Explanation, path: Path) -> Row:
@@ -101,11 +113,14 @@ def _row(result: Explanation, path: Path) -> Row:
 
 
 def _add(row: Row, result: Explanation) -> None:
-    found: dict[str, Any] = {result.mode: result.auc, "seen": result.seen}
+    found: dict[str, Any] = {
+        result.mode: result.auc,
+        "seen": None if result.suppressed else result.seen,
+    }
     if result.seen is None:  # a missed object has no reward to lose
         found["context_reliance"] = result.context_reliance
     # Where both modes ran, the games are the deletion map's, which the paper found the sharper.
-    if result.truth and (result.mode == "deletion" or "deletion" not in row.metrics):
+    if result.truth and (result.mode == "deletion" or "pointing_box" not in row.metrics):
         for name, games in (("box", result.truth.box), ("mask", result.truth.mask)):
             if games:
                 found[f"pointing_{name}"], found[f"energy_{name}"] = games.hit, games.energy

@@ -13,12 +13,22 @@ import filelock
 import msgspec
 
 from vxcode_onnx.errors import VxcodeError, one_line
-from vxcode_onnx.files import STAGED, remove, replace_file, safe_name, staged, write_files
+from vxcode_onnx.files import (
+    RUN_JOURNAL,
+    RUN_MANIFEST,
+    STAGED,
+    remove,
+    replace_file,
+    safe_name,
+    staged,
+    write_files,
+)
 from vxcode_onnx.results.explanation import RECORD
 from vxcode_onnx.runs.selection import Choice
+from vxcode_onnx.settings import MODES
 
 FORMAT_VERSION = 1
-MANIFEST, JOURNAL, FAILURES = "run.json", "images.jsonl", "failures.json"
+FAILURES = "failures.json"
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Survey:
     image: str
     stamp: tuple[int, int]  # its size and modification time, to spare reading it again
     sha256: str
+    truth: str | None  # the digest of its annotations
     choices: list[Choice]
 
     def result_name(self, choice: Choice, mode: str) -> str:
@@ -49,9 +60,12 @@ class RunFolder:
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Start a run, or go on with the same one."""
         ours = json.loads(json.dumps({"version": FORMAT_VERSION, **identity}))
-        manifest, advice = self.path / MANIFEST, "pass another -o, or the same model and options"
+        manifest, advice = (
+            self.path / RUN_MANIFEST,
+            "pass another -o, or the same model and options",
+        )
         if not manifest.exists() and (
-            self.finished or any((self.path / name).exists() for name in (JOURNAL, FAILURES))
+            self.finished or any((self.path / name).exists() for name in (RUN_JOURNAL, FAILURES))
         ):
             raise VxcodeError(
                 f"{str(self.path)!r} holds results that are not a run's; pass another -o"
@@ -59,7 +73,7 @@ class RunFolder:
         theirs = self._read(manifest) if manifest.exists() else None
         if theirs != ours and not self.finished:
             # With no result there is nothing to mix up, or to lose.
-            (self.path / JOURNAL).unlink(missing_ok=True)
+            (self.path / RUN_JOURNAL).unlink(missing_ok=True)
             replace_file(manifest, json.dumps(ours, indent=1).encode())
         elif theirs and theirs != ours:
             changes = [
@@ -72,8 +86,12 @@ class RunFolder:
             )
         self._read_journal()
 
+    def has_results(self, survey: Survey) -> bool:
+        names = (survey.result_name(choice, mode) for choice in survey.choices for mode in MODES)
+        return any(name in self.finished for name in names)
+
     def add_survey(self, survey: Survey) -> None:
-        with (self.path / JOURNAL).open("a") as journal:
+        with (self.path / RUN_JOURNAL).open("a") as journal:
             journal.write(f"{json.dumps(msgspec.to_builtins(survey))}\n")
 
     def add_result(self, name: str, files: Mapping[str, bytes]) -> None:
@@ -93,7 +111,7 @@ class RunFolder:
             (self.path / FAILURES).unlink(missing_ok=True)
 
     def _read_journal(self) -> None:
-        with (self.path / JOURNAL).open("a+b") as journal:
+        with (self.path / RUN_JOURNAL).open("a+b") as journal:
             journal.seek(0)
             content = journal.read()
             journal.truncate(content.rfind(b"\n") + 1)  # a kill or a full disk may cut a line short
@@ -102,7 +120,7 @@ class RunFolder:
             self.surveys = {each.image: each for each in msgspec.convert(lines, list[Survey])}
         except (ValueError, msgspec.ValidationError) as error:
             raise VxcodeError(
-                f"{str(self.path / JOURNAL)!r} is damaged: {one_line(error)}"
+                f"{str(self.path / RUN_JOURNAL)!r} is damaged: {one_line(error)}"
             ) from None
 
     @staticmethod

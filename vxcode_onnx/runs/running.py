@@ -34,8 +34,7 @@ class Run:
     dataset: Dataset
     folder: RunFolder
     pool: Pool
-    progress: Callable[[float], None]
-    on_failure: Callable[[str, str], None]
+    note: Callable[[str], None]
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
@@ -43,8 +42,11 @@ class Run:
         self._room = self.pool.room()
         self._tasks_seen = self._tasks_done = self._tasks_here = 0
 
-    def complete(self) -> None:
-        self._refuse_changed_images()
+    def complete(self, progress: Callable[[float], None]) -> None:
+        self._progress = progress
+        self._check_for_changes()
+        for name, reason in self.dataset.unreadable.items():
+            self._fail(name, work.Failure(reason))
         tally = self.tally
         for survey, photo in self._surveys():
             choices = survey.choices[: self.limit and self.limit - tally.targets]
@@ -56,10 +58,34 @@ class Run:
             self._collect()
         self.folder.set_failures(tally.failures)
 
-    def _refuse_changed_images(self) -> None:
-        for name, survey in self.folder.surveys.items():
-            if name in self.dataset.images and self._stamp(name) not in (survey.stamp, None):
-                self._read(name, survey)
+    def _check_for_changes(self) -> None:
+        """An image that has changed is looked at afresh, unless it has results."""
+        for name, survey in list(self.folder.surveys.items()):
+            if change := self._change_in(survey):
+                if self.folder.has_results(survey):
+                    raise self._mixed_up(name, change)
+                del self.folder.surveys[name]
+
+    def _change_in(self, survey: Survey) -> str | None:
+        if survey.image not in self.dataset.images:
+            return "is not among these images"
+        if survey.truth != self._truth_digest(survey.image):
+            return "has other annotations now"
+        if self._stamp(survey.image) not in (survey.stamp, None):
+            photo = self._read(survey.image)
+            if isinstance(photo, work.Photo) and _digest(photo) != survey.sha256:
+                return "has changed"
+        return None
+
+    def _mixed_up(self, image: str, change: str) -> VxcodeError:
+        return VxcodeError(
+            f"{str(self.folder.path)!r} holds a run on {image!r}, which {change}; "
+            "pass the same images and annotations, or another -o"
+        )
+
+    def _truth_digest(self, image: str) -> str | None:
+        truth = self.dataset.images[image]
+        return truth.digest() if truth else None
 
     def _surveys(self) -> Iterator[tuple[Survey, work.Photo | None]]:
         """In order, while workers look a little ahead."""
@@ -84,7 +110,9 @@ class Run:
             if isinstance(choices := future.result(), work.Failure):
                 self._fail(name, choices)
                 return None
-            survey = Survey(name, stamp or (0, 0), _digest(photo), choices)
+            survey = Survey(
+                name, stamp or (0, 0), _digest(photo), self._truth_digest(name), choices
+            )
             self.folder.add_survey(survey)
             return survey, photo
 
@@ -125,8 +153,8 @@ class Run:
                 self._fail(image, folders)
             else:
                 self.tally.new += len(folders.keys() - self.folder.finished)
-                for name, files in folders.items():
-                    self.folder.add_result(name, files)
+                for name, (result, pictures) in folders.items():
+                    self.folder.add_result(name, result.files(pictures))
             self._tasks_done, self._tasks_here = self._tasks_done + 1, self._tasks_here + 1
             self._report()
         self._room = self.pool.room()
@@ -139,14 +167,14 @@ class Run:
             growth = min(growth, self.limit / tally.targets)
         left = self._tasks_seen * max(growth, 1) - self._tasks_done
         if self._tasks_here:
-            self.progress(self._tasks_here / (self._tasks_here + left))
+            self._progress(self._tasks_here / (self._tasks_here + left))
         elif not self._tasks_seen:
-            self.progress(tally.images / len(self.dataset.images))
+            self._progress(tally.images / len(self.dataset.images))
 
     def _fail(self, image: str, failure: work.Failure) -> None:
         if image not in self.tally.failures:
             self.tally.failures[image] = failure.reason
-            self.on_failure(image, failure.reason)
+            self.note(f"skipped {image!r}: {failure.reason}")
 
     def _stamp(self, name: str) -> tuple[int, int] | None:
         try:
@@ -164,10 +192,7 @@ class Run:
         except OSError as error:
             return work.Failure(f"cannot read it: {error.strerror}")
         if survey and survey.sha256 != _digest(photo):
-            raise VxcodeError(
-                f"{name!r} has changed since the run in {str(self.folder.path)!r} saw it; "
-                "pass another -o, or put the old image back"
-            )
+            raise self._mixed_up(name, "has changed")
         return photo
 
 

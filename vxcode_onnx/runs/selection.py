@@ -1,12 +1,12 @@
 """Which of an image's detections and objects a run explains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from vxcode_onnx.arrays import Pixels
-from vxcode_onnx.detector.detections import Detection
 from vxcode_onnx.detector.detector import Detector
-from vxcode_onnx.detector.matching import class_key, match
+from vxcode_onnx.detector.matching import class_key
 from vxcode_onnx.detector.missed import Missed, class_names, find_class, missed_object
 from vxcode_onnx.detector.targets import Part, Target
 from vxcode_onnx.errors import VxcodeError
@@ -42,10 +42,16 @@ class Selection:
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= self.max_score <= 1:
             raise VxcodeError(
-                f"expected 0 ≤ threshold ≤ max-score ≤ 1, got {self.threshold} and {self.max_score}"
+                f"scores run from --threshold {self.threshold} to --max-score {self.max_score}, "
+                "which must rise, between 0 and 1"
             )
         if self.together and MISSED in self.picks:
             raise VxcodeError("a missed object is explained alone; drop --together")
+
+    def record(self) -> dict[str, Any]:
+        """The same however it was spelt."""
+        labels, indices = sorted(set(map(class_key, self.labels))), sorted(set(self.indices))
+        return asdict(self) | {"labels": labels, "indices": indices, "picks": sorted(self.picks)}
 
     def check(self, names: dict[int, str], truth: ImageTruth | None) -> None:
         """Against the model's class names."""
@@ -83,12 +89,7 @@ class Selection:
         if choice.kind == MISSED:
             [member] = choice.members
             return [Missed(member.box, member.class_id, member.label, member.score, self.threshold)]
-        # Another machine's rounding may swap two scores, or tip one under the threshold.
-        detections: list[Detection] = detector.detect(pixels, 0.99 * self.threshold)
-        pairs = match(choice.members, detections)
-        if len(pairs) < len(choice.members):
-            raise VxcodeError(f"the model no longer detects the {choice.label!r}")
-        return [detections[index] for index in pairs.values()]
+        return [*detector.find_again(pixels, choice.members)]
 
     def _missed(
         self, detector: Detector, pixels: Pixels, truth: ImageTruth, missed: list[int]

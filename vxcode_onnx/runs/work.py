@@ -1,8 +1,7 @@
-"""What a worker does. Images and results travel as bytes, so it needs no shared folder."""
+"""What a worker does. Images and results travel with its tasks, so it shares no folder."""
 
 import functools
 import gc
-import hashlib
 import importlib.metadata
 import io
 import threading
@@ -20,14 +19,16 @@ from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.explainer.explaining import run_jobs
 from vxcode_onnx.explainer.recorder import Job, Recorder
 from vxcode_onnx.images import decode_image
+from vxcode_onnx.results.explanation import Explanation
 from vxcode_onnx.runs.selection import Choice, Selection
 from vxcode_onnx.runtime.devices import spread
 from vxcode_onnx.settings import Settings
-from vxcode_onnx.truth.objects import ImageTruth
+from vxcode_onnx.truth.objects import ImageTruth, Truth
 
 Result = TypeVar("Result")
 Identity = dict[str, Any]
 Wanted = dict[str, tuple[Choice, str]]  # targets and modes, by the name of the result's folder
+Drawn = tuple[Explanation, dict[str, bytes]]  # with its pictures
 
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have several threads, and has one model
 local_number: int | None = None  # this process's place among the local workers
@@ -58,6 +59,9 @@ class Photo:
     content: bytes
     truth: ImageTruth | None
 
+    def objects_of(self, choice: Choice) -> list[Truth]:
+        return [self.truth.objects[index] for index in choice.objects] if self.truth else []
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -78,13 +82,17 @@ def identify(source: ModelSource, selection: Selection, truth: ImageTruth | None
 
 def survey(recipe: Recipe, photo: Photo) -> list[Choice] | Failure:
     def choose(detector: Detector, pixels: Pixels) -> list[Choice]:
-        return recipe.selection.choose(detector, pixels, photo.truth)
+        choices = recipe.selection.choose(detector, pixels, photo.truth)
+        for choice in choices:
+            for each in photo.objects_of(choice):
+                each.mask((pixels.shape[1], pixels.shape[0]))  # a bad one shows before the search
+        return choices
 
     return _attempt(recipe, photo, choose)
 
 
-def explain(recipe: Recipe, photo: Photo, wanted: Wanted) -> dict[str, dict[str, bytes]] | Failure:
-    def files(detector: Detector, pixels: Pixels) -> dict[str, dict[str, bytes]]:
+def explain(recipe: Recipe, photo: Photo, wanted: Wanted) -> dict[str, Drawn] | Failure:
+    def files(detector: Detector, pixels: Pixels) -> dict[str, Drawn]:
         recorder = Recorder(detector, pixels, recipe.settings, None)
         stage, choices = recorder.stage, {choice.key: choice for choice, _ in wanted.values()}
         targets = {
@@ -98,11 +106,10 @@ def explain(recipe: Recipe, photo: Photo, wanted: Wanted) -> dict[str, dict[str,
         for (name, (choice, _)), result in zip(
             wanted.items(), run_jobs(recorder, jobs), strict=True
         ):
-            if photo.truth and choice.kind:
-                result = result.judged(
-                    choice.kind, [photo.truth.objects[i] for i in choice.objects]
-                )
-            folders[name] = replace(result, image=photo.name).files()
+            if choice.kind:
+                result = result.judged(choice.kind, photo.objects_of(choice))
+            # The full-size heat map is large and quick to make, so it is left to whoever saves.
+            folders[name] = replace(result, image=photo.name, photo=None), result.pictures()
         return folders
 
     try:
@@ -123,7 +130,9 @@ def _attempt(
         try:
             return work(detector, decode_image(io.BytesIO(photo.content), photo.name))
         except VxcodeError as error:
-            return Failure(str(error))
+            return Failure(str(error).removeprefix(f"cannot read image {photo.name!r}: "))
+        except MemoryError:
+            return Failure("there is not enough memory for it")
 
 
 @functools.lru_cache(maxsize=2)  # two runs may share a cluster
@@ -132,8 +141,8 @@ def _load(source: ModelSource) -> tuple[Detector, Identity]:
     options: dict[str, Any] = {"family": source.family, "spec": source.spec, "size": source.size}
     detector = Detector(source.path, **options, device=device, threads=source.threads)
     return detector, {
-        "model": detector.engine.model.digest,
-        "description": hashlib.sha256(detector.description.to_json().encode()).hexdigest(),  # type: ignore[union-attr]
+        "model": detector.identity["sha256"],
+        "description": detector.identity["description"],
         "size": source.size,
         "provider": detector.provider,
         "release": importlib.metadata.version("vxcode-onnx"),

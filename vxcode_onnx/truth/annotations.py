@@ -1,6 +1,5 @@
 """Read a data set's annotations, and find those of an image."""
 
-import hashlib
 import os
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +12,8 @@ from vxcode_onnx.truth.objects import ImageTruth
 from vxcode_onnx.truth.voc import read_voc
 
 MAX_BYTES = 2**30  # COCO's train2017 has 448 MB
+_Parts = tuple[str, ...]
+_Entry = tuple[int, str, ImageTruth]  # how doubtful its name is, its suffix, and itself
 
 
 class Annotations:
@@ -24,48 +25,62 @@ class Annotations:
         except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
             reason = getattr(error, "strerror", None) or one_line(error)
             raise VxcodeError(f"cannot read annotations {os.fspath(path)!r}: {reason}") from None
-        self._by_stem: defaultdict[str, list[tuple[int, str, ImageTruth]]] = defaultdict(list)
+        self._by_path: defaultdict[_Parts, list[_Entry]] = defaultdict(list)
+        self._by_ending: defaultdict[_Parts, list[_Entry]] = defaultdict(list)
         for image in self.images:
             for doubt, name in enumerate(image.names):
-                self._by_stem[_parts(name)[-1]].append((doubt, name, image))
+                parts, entry = _parts(name), (doubt, _suffix(name), image)
+                self._by_path[parts].append(entry)
+                for start in range(1, len(parts)):
+                    self._by_ending[parts[start:]].append(entry)
 
-    def of(self, name: str) -> ImageTruth | None:
-        """The entry whose path ends as `name` does, if there is one."""
-        ours = _parts(name)
-        fits = []
-        for doubt, theirs, image in self._by_stem.get(ours[-1], []):
-            if all(a == b for a, b in zip(ours[::-1], _parts(theirs)[::-1], strict=False)):
-                is_other_suffix = Path(name).suffix.lower() != Path(theirs).suffix.lower()
-                fits.append(((doubt, is_other_suffix, ours != _parts(theirs)), image))
-        best = [image for rank, image in fits if rank == min(rank for rank, _ in fits)]
-        if len(best) > 1:
-            raise VxcodeError(f"the annotations have {len(best)} entries that may be {name!r}")
-        return best[0] if best else None
+    def of(self, image: str | os.PathLike[str]) -> ImageTruth:
+        """The entry for an image file. As much of its path counts as the entries have."""
+        parts = Path(image).absolute().parts
+        names = ("/".join(parts[start:]) for start in range(len(parts)))
+        if found := next(filter(None, map(self.find, names)), None):
+            return found[1]
+        raise VxcodeError(f"the annotations have no entry for {parts[-1]!r}")
 
-    def digest(self) -> str:
-        """Of what they say, however the files were saved."""
-        digest = hashlib.sha256(repr(self.images[0].classes).encode())
-        for image in self.images:
-            content = (image.names, image.size_wh, image.objects)
-            digest.update(msgspec.json.encode(content, order="sorted"))
-        return digest.hexdigest()
+    def find(self, name: str) -> tuple[tuple[int, ...], ImageTruth] | None:
+        """The entry whose path is the end of `name`, or ends in it, and how doubtful that is."""
+        ours, fits = _parts(name), defaultdict(list)
+        groups = [self._by_path.get(ours[start:], []) for start in range(len(ours))]
+        for distance, group in enumerate([*groups, self._by_ending.get(ours, [])]):
+            for doubt, suffix, image in group:
+                fits[doubt, int(suffix != _suffix(name)), distance].append(image)
+        if not fits:
+            return None
+        best, *others = fits[min(fits)]
+        if others:
+            raise VxcodeError(
+                f"the annotations have {1 + len(others)} entries that may be {name!r}"
+            )
+        return min(fits), best
 
 
 def _read(path: Path) -> list[ImageTruth]:
     if path.is_dir():
         folder = path / "Annotations" if (path / "Annotations").is_dir() else path
-        files = [file for file in folder.iterdir() if file.suffix.lower() == ".xml"]
-        images = read_voc([file for file in files if not file.name.startswith(".")])
+        files = [file for file in folder.rglob("[!.]*") if file.suffix.lower() == ".xml"]
+        images = read_voc(folder, files)
+        if not images and (other := next(path.glob("*.json"), None)):
+            raise ValueError(f"it holds no VOC XML; for COCO, name the file, as in {str(other)!r}")
     elif path.stat().st_size > MAX_BYTES:
         raise ValueError(f"the limit is {MAX_BYTES >> 30} GB")
     else:
-        images = read_voc([path]) if path.suffix.lower() == ".xml" else read_coco(path)
+        is_voc = path.suffix.lower() == ".xml"
+        images = read_voc(path.parent, [path]) if is_voc else read_coco(path)
     if not images:
         raise ValueError("expected a COCO JSON file with images, or a folder of VOC XML files")
     return images
 
 
-def _parts(name: str) -> list[str]:
+def _suffix(name: str) -> str:
+    return name.rpartition(".")[2].lower()
+
+
+def _parts(name: str) -> _Parts:
     """A path's folders and its stem, whichever system wrote it."""
     *folders, file = name.replace("\\", "/").split("/")
-    return [*(f for f in folders if f not in ("", ".", "..")), file.rpartition(".")[0] or file]
+    return *(f for f in folders if f not in ("", ".", "..")), file.rpartition(".")[0] or file

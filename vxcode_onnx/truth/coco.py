@@ -12,7 +12,6 @@ from vxcode_onnx.truth.objects import ImageTruth, Truth, in_order
 
 _Id = int | str
 _Place = Annotated[float, Meta(ge=-1e7, le=1e7)]
-_Length = Annotated[float, Meta(ge=0, le=1e7)]
 
 
 class _Image(Struct):
@@ -25,7 +24,7 @@ class _Image(Struct):
 class _Annotation(Struct):
     image_id: _Id
     category_id: _Id
-    bbox: tuple[_Place, _Place, _Length, _Length]
+    bbox: tuple[_Place, _Place, _Place, _Place]
     iscrowd: bool | None = False
     segmentation: Any = None
 
@@ -52,8 +51,10 @@ def read_coco(path: Path) -> list[ImageTruth]:
     for entry in content.annotations:
         if str(entry.category_id) not in names:
             raise ValueError(f"category {entry.category_id} is used, but not listed")
-        left, top, width, height = entry.bbox
-        box, label = (left, top, left + width, top + height), names[str(entry.category_id)]
+        x, y, width, height = entry.bbox
+        # A box that was drawn from its far corner may have negative sides.
+        (left, right), (top, bottom) = sorted((x, x + width)), sorted((y, y + height))
+        box, label = (left, top, right, bottom), names[str(entry.category_id)]
         truth = Truth(box, label, is_crowd=bool(entry.iscrowd), outline=entry.segmentation or None)
         objects[str(entry.image_id)].append(truth)
     classes = tuple(sorted(names.values()))

@@ -1,9 +1,11 @@
 """The annotated objects of an image."""
 
+import hashlib
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from vxcode_onnx.arrays import Array
@@ -45,6 +47,11 @@ class ImageTruth:
     size_wh: tuple[int, int] | None
     objects: list[Truth]
     classes: tuple[str, ...]  # all that the data set annotates
+
+    def digest(self) -> str:
+        """Of what it says, however its file was saved."""
+        content = (self.size_wh, self.objects, self.classes)
+        return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
 
     def check_size(self, image_wh: tuple[int, int]) -> None:
         if self.size_wh not in (None, image_wh):

@@ -8,25 +8,25 @@ from xml.etree import ElementTree
 from vxcode_onnx.truth.objects import ImageTruth, Truth, in_order
 
 
-def read_voc(files: list[Path]) -> list[ImageTruth]:
+def read_voc(root: Path, files: list[Path]) -> list[ImageTruth]:
     images = []
     for path in files:
         try:
-            images.append(_read(path))
-        except (ElementTree.ParseError, ValueError) as error:
+            images.append(_read(path, path.relative_to(root).as_posix()))
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
             raise ValueError(f"{path.name}: {error}") from None
     classes = tuple(sorted({truth.label for image in images for truth in image.objects}))
     return [replace(image, classes=classes) for image in images]
 
 
-def _read(path: Path) -> ImageTruth:
+def _read(path: Path, name: str) -> ImageTruth:
     root = ElementTree.fromstring(path.read_bytes())
     if root.tag != "annotation":
         raise ValueError(f"it holds <{root.tag}>, not <annotation>")
     width, height = (int(float(_text(root, f"size/{side}", "0"))) for side in ("width", "height"))
     return ImageTruth(
         # Files get renamed, and <filename> then keeps the old name.
-        (path.name, _text(root, "filename", path.name)),
+        (name, _text(root, "filename", name)),
         (width, height) if width and height else None,
         in_order([_truth(element) for element in root.iterfind("object")]),
         classes=(),
