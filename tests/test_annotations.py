@@ -27,6 +27,7 @@ def test_coco_as_people_save_it(tmp_path):
     renumbered = json.loads(json.dumps(content).replace('id": 7', 'id": "4000"'))
     for text, encoding in [
         (json.dumps(content, indent=2).replace("\n", "\r\n"), "utf-8-sig"),
+        (json.dumps(content).replace("[[12,", '["12",').replace("]]", "]"), "utf-8"),
         (json.dumps(content, sort_keys=True), "utf-16"),
         (json.dumps({key: value[::-1] for key, value in renumbered.items()}), "utf-8"),
     ]:

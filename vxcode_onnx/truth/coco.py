@@ -26,7 +26,7 @@ class _Annotation(Struct):
     category_id: _Id
     bbox: tuple[_Place, _Place, _Place, _Place]
     iscrowd: bool | None = False
-    segmentation: Any = None
+    segmentation: list[list[float] | float] | dict[str, Any] | None = None
 
 
 class _Category(Struct):
@@ -38,6 +38,12 @@ class _File(Struct):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[_Annotation] = msgspec.field(default_factory=list)
+
+
+def _outline(entry: _Annotation) -> Any:
+    given = entry.segmentation or None
+    is_bare_polygon = isinstance(given, list) and isinstance(given[0], float)
+    return [given] if is_bare_polygon else given
 
 
 def read_coco(path: Path) -> list[ImageTruth]:
@@ -55,7 +61,7 @@ def read_coco(path: Path) -> list[ImageTruth]:
         # A box that was drawn from its far corner may have negative sides.
         (left, right), (top, bottom) = sorted((x, x + width)), sorted((y, y + height))
         box, label = (left, top, right, bottom), names[str(entry.category_id)]
-        truth = Truth(box, label, is_crowd=bool(entry.iscrowd), outline=entry.segmentation or None)
+        truth = Truth(box, label, is_crowd=bool(entry.iscrowd), outline=_outline(entry))
         objects[str(entry.image_id)].append(truth)
     classes = tuple(sorted(names.values()))
     return [
