@@ -16,6 +16,7 @@ from vxcode_onnx.runtime import batched_passes, devices
 from vxcode_onnx.runtime.batched_passes import BatchedModel, BatchedPasses
 from vxcode_onnx.runtime.engine import Engine
 from vxcode_onnx.runtime.model import Model
+from vxcode_onnx.runtime.variants import Variants
 
 SOFTWARE_DRIVER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 HAS_NVIDIA = devices._nvidia_driver() is not None
@@ -39,6 +40,24 @@ def test_a_device_explains_as_the_cpu_does(device, toy, toy_path):
         assert (result.order, result.passes) == (expected.order, expected.passes)
         assert result.rewards == pytest.approx(expected.rewards, abs=1e-4)
         assert result.provider == detector.provider
+
+
+@pytest.mark.parametrize("dtype", ["float", "uint8"])
+def test_soft_masks_are_the_same_on_a_device_and_on_the_cpu(device, tmp_path, dtype):
+    graph = f"""<ir_version: 8, opset_import: ["": 17]>
+        same ({dtype}[N,8,8,3] x) => (float[N,8,8,3] y) {{ y = Cast<to=1>(x) }}"""
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "same.onnx")
+    shown = np.full((1, 8, 8, 3), 203, dtype.replace("float", "float32"))
+    # The image is 2 × 3 pixels, and the rest is padding.
+    variants = Variants(
+        shown, shown * 0 + 100, True, np.arange(1, 4), np.arange(4, 8), is_soft=True
+    )
+    mask = np.array([[0, 0.25, 0.75], [1, 1, 0]], np.float32)
+    expected = shown.astype(float)
+    expected[0, 1:3, 4:7] = (100 + 103 * mask)[..., None].round(2 * (dtype == "float"))
+    for name in (device, "cpu"):
+        passes = Engine(tmp_path / "same.onnx", name, 1).passes(variants)
+        np.testing.assert_array_equal(next(passes.run([mask], lambda out: out[0] + 0)), expected)
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

@@ -61,7 +61,7 @@ def test_a_run_that_is_killed_again_and_again_ends_the_same(start, expected, tmp
     for _ in range(4):
         process = start(tmp_path)
         wait_until(lambda: len(records(tmp_path)) > len(kept) or process.poll() is not None)  # noqa: B023
-        time.sleep(rng.uniform(0, 0.4))
+        time.sleep(rng.uniform(0, 0.25))
         process.kill()
         process.communicate()
         assert records(tmp_path).items() >= kept.items()
