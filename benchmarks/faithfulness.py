@@ -17,7 +17,7 @@ from vxcode_onnx.runtime.devices import usable_cores
 from vxcode_onnx.settings import MODES
 
 SAMPLES = {"detr-480": 12, "yolox-nano": 40}
-_SWEPT_CASES = 10
+_SWEPT_CASES = 6
 _PASSES_A_CELL = (1, 2, 3, 12)
 
 
@@ -53,6 +53,10 @@ def _exact_runs(cases: list[Case], fast: list[Any], device: str) -> list[dict[st
         for mode in MODES
     ]
     _in_parallel(jobs, device)
+    return _stored_runs(cases)
+
+
+def _stored_runs(cases: list[Case]) -> list[dict[str, Any]]:
     return [{mode: stored_run(case, mode) for mode in MODES} for case in cases]
 
 
@@ -60,12 +64,12 @@ def _exact_passes(run: dict[str, Any]) -> int:
     return int(run["candidates"] * (run["candidates"] + 1) // 2)
 
 
-def held_out(device: str) -> str:
+def held_out(device: str, as_they_stand: bool) -> str:
     rows = []
     for model, count in SAMPLES.items():
         cases = sample(model, count)
         fast = _fast_runs(cases, device, "default", reach=0.2)
-        exact = _exact_runs(cases, fast, device)
+        exact = _stored_runs(cases) if as_they_stand else _exact_runs(cases, fast, device)
         for mode in MODES:
             theirs = np.array([best_possible_auc(run[mode], mode) for run in exact])
             ours = np.array([run[mode]["search_auc"] for run in fast])

@@ -17,14 +17,15 @@ import speed
     show_default=True,
     help="Exact searches that would take longer are timed as passes × one pass.",
 )
-def main(sections: tuple[str, ...], device: str, exact_seconds: float) -> None:
+@click.option("--as-they-stand", is_flag=True, help="Use the exact runs' bounds so far.")
+def main(sections: tuple[str, ...], device: str, exact_seconds: float, as_they_stand: bool) -> None:
     available: dict[str, Callable[[], str]] = {
         "passes": lambda: speed.passes(device),
         "faster-rcnn": lambda: speed.faster_rcnn(device),
         "start-up": lambda: speed.start_up(device),
         "explanations": lambda: speed.explanations(device, exact_seconds),
         "overhead": lambda: speed.overhead(device),
-        "held-out": lambda: faithfulness.held_out(device),
+        "held-out": lambda: faithfulness.held_out(device, as_they_stand),
         "growth": lambda: faithfulness.growth(device),
         "budgets": lambda: faithfulness.budgets(device),
         "workers": lambda: scale.workers(device),

@@ -15,7 +15,8 @@ from vxcode_onnx.runtime.variants import Mask, Rect, Result, Variants
 
 _KEPT_PROBES = 6  # a search's next step often builds on one of them
 _MAX_PIECES = 24  # more scattered tiles than this are recomputed as one window
-_MAX_WINDOW_SHARE = 0.5  # of the whole trunk's work; larger windows would double the memory
+# Shares of the whole trunk's work. Large windows take memory that ONNX Runtime never returns.
+_MAX_IN_ALL, _MAX_WINDOW, _MAX_KEPT = 0.5, 0.3, 0.1
 
 
 class WindowedPasses:
@@ -27,7 +28,7 @@ class WindowedPasses:
         self._activations = activations
         self._streams = streams
         self._variants = variants
-        self._max_work = _MAX_WINDOW_SHARE * activations.plan.work(variants.whole)
+        self._whole_work = activations.plan.work(variants.whole)
         self._cached: Mask | None = None
         self._probes: deque[tuple[Mask, Change]] = deque(maxlen=_KEPT_PROBES)
 
@@ -70,7 +71,8 @@ class WindowedPasses:
         if rect is None:
             return None
         change = self._prepare(mask, rect)
-        self._probes.append((mask, change))
+        if self._work([rect]) <= _MAX_KEPT * self._whole_work:
+            self._probes.append((mask, change))
         return change
 
     def _move(self, mask: Mask, spare: int) -> Rect | None:
@@ -111,7 +113,8 @@ class WindowedPasses:
                     tile = _bounds([apart.pop(int(np.argmax(savings))), tile])
                 apart.append(tile)
             pieces = min(pieces, apart, key=self._work)
-        return pieces if self._work(pieces) <= self._max_work else None
+        shares = [self._work([piece]) / self._whole_work for piece in pieces]
+        return pieces if sum(shares) <= _MAX_IN_ALL and max(shares) <= _MAX_WINDOW else None
 
     def _saving(self, first: Rect, second: Rect) -> float:
         return self._work([first, second]) - self._work([_bounds([first, second])])
