@@ -18,7 +18,7 @@ from vxcode_onnx.settings import MODES
 
 SAMPLES = {"detr-480": 12, "yolox-nano": 40}
 _SWEPT_CASES = 6
-_PASSES_A_CELL = (1, 2, 3, 12)
+_PASSES_A_CELL = (1, 2, 12)
 
 
 def _in_parallel(jobs: Iterable[Callable[[], Any]], device: str) -> list[Any]:
@@ -105,13 +105,13 @@ def growth(device: str) -> str:
     return table("Mean passes for both modes, 3 YOLOX-nano boxes", header, rows)
 
 
-def budgets(device: str) -> str:
+def budgets(device: str, as_they_stand: bool) -> str:
     cases = sample("yolox-nano", _SWEPT_CASES)
     sweeps = {
         f"{k} n": _fast_runs(cases, device, f"budget-{k}", a_cell=k, reach=0.2)
         for k in _PASSES_A_CELL
     } | {"default": _fast_runs(cases, device, "default", reach=0.2)}
-    exact = _exact_runs(cases, sweeps["default"], device)
+    exact = _stored_runs(cases) if as_they_stand else _exact_runs(cases, sweeps["default"], device)
 
     figure = Figure(figsize=(10, 3.8), dpi=100, layout="constrained")
     rows: dict[str, list[str]] = {}
@@ -126,7 +126,7 @@ def budgets(device: str) -> str:
             [(_exact_passes(run[mode]), best_possible_auc(run[mode], mode)) for run in exact],
             axis=0,
         )
-        axes.plot(*points["exact"], "s", color="black", label="exact search")
+        axes.plot(*points["exact"], "s", color="black", label="exact search, at best")
         better = "higher" if mode == "insertion" else "lower"
         axes.set(
             xscale="log", xlabel="mean passes", title=f"{mode} search AUC ({better} is better)"

@@ -27,7 +27,7 @@ def main(sections: tuple[str, ...], device: str, exact_seconds: float, as_they_s
         "overhead": lambda: speed.overhead(device),
         "held-out": lambda: faithfulness.held_out(device, as_they_stand),
         "growth": lambda: faithfulness.growth(device),
-        "budgets": lambda: faithfulness.budgets(device),
+        "budgets": lambda: faithfulness.budgets(device, as_they_stand),
         "workers": lambda: scale.workers(device),
         "memory": lambda: scale.memory(device),
         "many-images": lambda: scale.many_images(device),
