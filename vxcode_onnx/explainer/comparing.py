@@ -1,6 +1,5 @@
 """Explain one object with two models, and replay each one's order on the other."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
@@ -70,8 +69,8 @@ def compare(
     for k in range(len(modes)):
         sides = []
         for side in (0, 1):
-            replay = functools.partial(_replay, stages[side], jobs[side][k])
-            other, *again = replay([own[1 - side][k], *(run[side][k] for run in noisy)])
+            rivals = [own[1 - side][k], *(run[side][k] for run in noisy)]
+            other, *again = _replay(stages[side], jobs[side][k], rivals)
             sides.append(Side(own[side][k], other, again))
         comparisons.append(Comparison(overlap, *sides))
     part_of(progress, 0, 1)(1)

@@ -1,12 +1,11 @@
 """Keep count of passes, time and progress, and turn what a method found into results."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from vxcode_onnx.arrays import Pixels
 from vxcode_onnx.detector.detector import Detector
@@ -47,15 +46,15 @@ class Recorder:
         self._results: dict[Job, Explanation] = {}
         self._passes = 0  # since the last result
         self._expected: list[int] = []
-        self._finished = 0
 
     def expect(self, passes: Iterable[int]) -> None:
         """A guess for each result, in the order in which they will come."""
-        self._expected, self._finished = [0, *np.cumsum(list(passes)).tolist()], 0
+        self._expected = [0, *itertools.accumulate(passes)]
 
     def count_pass(self) -> None:
         self._passes += 1
-        start, end = self._expected[self._finished : self._finished + 2]
+        finished = len(self._results)
+        start, end = self._expected[finished : finished + 2]
         self._progress(min(start + self._passes, end) / self._expected[-1])
 
     def games(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, CellGame]]:
@@ -96,8 +95,8 @@ class Recorder:
             **found,
         )
         self.on_result(job, self._results[job])
-        self._clock, self._passes, self._finished = time.perf_counter(), 0, self._finished + 1
-        self._progress(self._expected[self._finished] / self._expected[-1])
+        self._clock, self._passes = time.perf_counter(), 0
+        self._progress(self._expected[len(self._results)] / self._expected[-1])
 
     def results_of(self, jobs: Sequence[Job]) -> list[Explanation]:
         return [self._results[job] for job in jobs if job in self._results]

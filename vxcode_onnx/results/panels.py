@@ -93,13 +93,11 @@ def draw_contributions(axes: Axes, contributions: list[Contribution]) -> None:
     tidy(axes)
 
 
-def tidy(axes: Axes, columns: int = 3) -> None:
+def tidy(axes: Axes) -> None:
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=columns, frameon=False, fontsize=9
-    )
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3, frameon=False, fontsize=9)
 
 
 def numbered_cells(explanation: Explanation) -> int:

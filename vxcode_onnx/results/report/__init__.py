@@ -44,7 +44,7 @@ def write_report(
             numbers[digest] = len(photos)
             photos.append(base64.b64encode(shrunken_photo(result / PHOTO, side)).decode())
         entry = describe(with_saliency(load_record(result), result))
-        entries.append(entry | {"photo": numbers[digest], "folder": result.name})
+        entries.append(entry | {"photo": numbers[digest]})
         progress(len(entries) / len(results))
     data = {"title": home.resolve().name, "colours": heat_colours(), "entries": entries}
     replace_file(path, _page(data, photos).encode())
