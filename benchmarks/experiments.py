@@ -1,20 +1,33 @@
 """The detections of the paper's experiments, and each method's figures for them."""
 
 import functools
+import io
 import random
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from cases import DATA, MODELS, PHOTOS, remembered
+import numpy as np
+from cases import DATA, MODELS, OUT, PHOTOS, remembered
 
 import vxcode_onnx as vx
+from vxcode_onnx.arrays import Floats, Pixels
 from vxcode_onnx.detector.matching import iou
+from vxcode_onnx.files import replace_file
+from vxcode_onnx.game.cells import CellGame
+from vxcode_onnx.game.rewards import Reward
+from vxcode_onnx.game.stage import Stage
+from vxcode_onnx.methods.drise import MASK_SQUARES, drise, random_masks
+from vxcode_onnx.metrics.curves import order_curve
+from vxcode_onnx.settings import MODES, Settings
 from vxcode_onnx.truth.verdicts import sort_out
 
+Case = tuple[str, int]  # a photo, and a position in `detect`'s list
 Figures = dict[str, Any]
-WAYS: dict[str, dict[str, Any]] = {
+SEARCHES: dict[str, dict[str, Any]] = {
     "fast": {},
     "r1": {"search": "exact"},
     "r2": {"r": 2},
@@ -22,9 +35,9 @@ WAYS: dict[str, dict[str, Any]] = {
     "r2-neither": {"r": 2, "top_l": 4096, "gamma": 1},
     "r2-top-l": {"r": 2, "gamma": 1},
     "r2-restricted": {"r": 2, "top_l": 4096},
-    "occlusion": {"method": "occlusion"},
-    "drise": {"method": "drise"},
 }
+WAYS = [*SEARCHES, "drise"]
+REWARDS = ("box-class", "box-position", "class")
 _CONFIDENT = 0.7
 
 
@@ -45,8 +58,8 @@ class Protocol:
         return vx.Detector(path, **options, size=self.size, device=self.device)
 
     @functools.cached_property
-    def sample(self) -> list[tuple[str, int]]:
-        """Photos and positions in `detect`'s list. A larger sample begins with a smaller one."""
+    def sample(self) -> list[Case]:
+        """A larger sample begins with a smaller one."""
         photos = sorted(path.name for path in PHOTOS.glob("*.jpg"))
         counts = remembered(
             f"{self._folder}/detections",
@@ -56,67 +69,124 @@ class Protocol:
         random.Random(1).shuffle(cases)
         return cases[: self.detections]
 
-    def figures(self, way: str, reward: str = "box-class") -> dict[tuple[str, int], Figures]:
-        """For each detection that the way runs on."""
-        if way != "drise":
-            return {
-                case: self._measured(way, reward, case[0], [case[1]])[0] for case in self.sample
-            }
-        found: dict[tuple[str, int], Figures] = {}
-        for photo in list(dict.fromkeys(name for name, _ in self.sample))[: self.drise_images]:
-            indices = sorted(index for name, index in self.sample if name == photo)
-            each = self._measured(way, reward, photo, indices)
-            found |= {(photo, index): one for index, one in zip(indices, each, strict=True)}
-        return found
+    def cases(self, way: str) -> list[Case]:
+        """D-RISE pays by the photo, so it gets those that hold most of the sample."""
+        photos = dict(Counter(photo for photo, _ in self.sample).most_common(self.drise_images))
+        return [case for case in self.sample if way != "drise" or case[0] in photos]
+
+    def figures(self, way: str, reward: str = "box-class") -> dict[Case, Figures]:
+        measure = self._drise if way == "drise" else functools.partial(self._search, way)
+        return {
+            case: remembered(
+                self._name(way, reward, case), functools.partial(measure, reward, case)
+            )
+            for case in self.cases(way)
+        }
+
+    def on_the_other_curve(self, way: str, reward: str, case: Case) -> dict[str, float]:
+        """For each mode of a search, the AUC of its order in the other mode."""
+
+        def measure() -> dict[str, float]:
+            searched = self.figures(way, reward)[case]
+            image, detection = self._load(case)
+            stage = Stage(self.detector, image, Settings(reward=reward))
+            target, areas = stage.target(detection), {}
+            for mode, other in (MODES, MODES[::-1]):
+                layout = stage.layout(target, d=searched[mode]["grid"])
+                game = CellGame(stage.board([target], layout.grid), 0, other)
+                game.adopt(searched[mode]["order"])
+                areas[mode] = order_curve(game, layout).auc
+            return areas
+
+        areas: dict[str, float] = remembered(f"{self._name(way, reward, case)}-other", measure)
+        return areas
 
     @property
     def _folder(self) -> str:
         name = self.model.rpartition("/")[2]
         return f"paper/{name}-{self.size or 'own-size'}-{self.device}"
 
-    def _measured(self, way: str, reward: str, photo: str, indices: Sequence[int]) -> list[Figures]:
-        grid = None if way == "drise" else self.grid
-        name = "-".join(map(str, [way, reward, grid or "auto", photo[:-4], *indices]))
-        measure = functools.partial(self._measure, photo, indices, reward, grid=grid, **WAYS[way])
-        figures: list[Figures] = remembered(f"{self._folder}/{name}", measure)
-        return figures
+    def _name(self, way: str, reward: str, case: Case) -> str:
+        grid = self.grid if way in SEARCHES else None
+        return f"{self._folder}/{way}-{reward}-{grid or 'auto'}-{Path(case[0]).stem}-{case[1]}"
 
-    def _measure(
-        self, photo: str, indices: Sequence[int], reward: str, **options: Any
-    ) -> list[Figures]:
-        detector, image = self.detector, vx.read_image(PHOTOS / photo)
-        detections, truth = detector.detect(image, _CONFIDENT), _annotations().of(photo)
-        kinds, targets = sort_out(detections, truth)[0], [detections[index] for index in indices]
-        vx.explain(detector, image, targets[0], steps=1, budget=4)  # compiling isn't timed
+    def _load(self, case: Case) -> tuple[Pixels, vx.Detection]:
+        image = vx.read_image(PHOTOS / case[0])
+        return image, self.detector.detect(image, _CONFIDENT)[case[1]]
+
+    def _search(self, way: str, reward: str, case: Case) -> Figures:
+        image, target = self._load(case)
+        vx.explain(self.detector, image, target, steps=1, budget=4, grid=self.grid)  # compiles
         started = time.perf_counter()
-        results = vx.explain_many(detector, image, targets, reward=reward, **options)
-        seconds = time.perf_counter() - started
-        if options.get("method") == "drise":
-            # Its heat map alone, for one detection: the curves only score it.
-            seconds *= results[0].settings["masks"] / sum(result.passes for result in results)
-
-        figures = []
-        for number, index in enumerate(indices):
-            kind, found = kinds[index]
-            objects = [] if found is None else [truth.objects[found]]
-            one: Figures = {"seconds": seconds, "score": detections[index].score}
-            one["truth_iou"] = max(
-                (iou(detections[index].box, each.box) for each in objects), default=0
-            )
-            for result in results[2 * number : 2 * number + 2]:
-                verdict = result.judged(kind, objects).truth
-                one[result.mode] = {"auc": result.auc, "passes": result.passes, "grid": result.grid}
-                one[result.mode] |= asdict(verdict) if verdict else {}
-                if result.order and self._wants_other_curve(photo):
-                    scores = vx.score(detector, image, detections[index], result, reward=reward)
-                    other = scores.deletion if result.mode == "insertion" else scores.insertion
-                    one[result.mode]["other_curve"] = other.auc
-            figures.append(one)
+        options = {"reward": reward, "grid": self.grid, **SEARCHES[way]}
+        results = vx.explain(self.detector, image, target, "both", **options)
+        figures: Figures = {"seconds": time.perf_counter() - started}
+        detections = self.detector.detect(image, _CONFIDENT)
+        truth = _annotations().of(case[0])
+        kind, found = sort_out(detections, truth)[0][case[1]]
+        objects = [] if found is None else [truth.objects[found]]
+        for result in results:
+            verdict = result.judged(kind, objects).truth
+            figures[result.mode] = asdict(verdict) if verdict else {}
+            figures[result.mode] |= {
+                name: getattr(result, name)
+                for name in ("auc", "search_auc", "passes", "grid", "order")
+            }
         return figures
 
-    def _wants_other_curve(self, photo: str) -> bool:
-        """It is for the comparison with D-RISE."""
-        return photo in list(dict.fromkeys(name for name, _ in self.sample))[: self.drise_images]
+    def truth_iou(self, case: Case) -> float:
+        """Of the detection, with the object that it was matched to."""
+
+        def measure() -> list[float]:
+            detections = self.detector.detect(PHOTOS / case[0], _CONFIDENT)
+            truth = _annotations().of(case[0])
+            return [
+                0 if found is None else iou(detection.box, truth.objects[found].box)
+                for detection, (_, found) in zip(
+                    detections, sort_out(detections, truth)[0], strict=True
+                )
+            ]
+
+        return float(remembered(f"{self._folder}/ious-{Path(case[0]).stem}", measure)[case[1]])
+
+    def _drise(self, reward: str, case: Case) -> Figures:
+        if not self._maps_file(case).exists():
+            self._make_maps([other for other in self.sample if other[0] == case[0]])
+        image, target = self._load(case)
+        with np.load(self._maps_file(case)) as maps:
+            heat, seconds = maps[reward], float(maps["seconds"])
+        truth = _annotations().of(case[0])
+        scores = vx.score(self.detector, image, target, heat, truth, reward=reward)
+        shared = (asdict(scores.truth) if scores.truth else {}) | {"passes": Settings().masks / 2}
+        return {"seconds": seconds} | {
+            mode: shared | {"auc": getattr(scores, mode).auc} for mode in MODES
+        }
+
+    def _make_maps(self, cases: list[Case]) -> None:
+        """One set of passes serves a photo's detections, under the rewards of every table."""
+        loaded, settings = [self._load(case) for case in cases], Settings()
+        stage = Stage(self.detector, loaded[0][0], settings)
+        scorer = stage.scorer([stage.target(detection) for _, detection in loaded])
+        scorers = [
+            replace(scorer, reward=Reward(Settings(reward=name).reward_kind)) for name in REWARDS
+        ]
+
+        def rewards(masks: Iterable[Floats]) -> Iterable[Floats]:
+            return scorer.passes.run(
+                masks, lambda outputs: np.concatenate([s.score(outputs)[:, 0] for s in scorers])
+            )
+
+        started = time.perf_counter()
+        masks = random_masks(stage.frame.size_wh, settings.masks, MASK_SQUARES, settings.seed)
+        maps = drise(rewards, masks)
+        seconds = time.perf_counter() - started
+        for number, case in enumerate(cases):
+            content, each = io.BytesIO(), maps[number :: len(cases)]
+            np.savez(content, seconds=seconds, **dict(zip(REWARDS, each, strict=True)))
+            replace_file(self._maps_file(case), content.getvalue())
+
+    def _maps_file(self, case: Case) -> Path:
+        return OUT / self._folder / f"drise-maps-{Path(case[0]).stem}-{case[1]}.npz"
 
 
 @functools.cache

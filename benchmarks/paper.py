@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 from cases import table
-from experiments import WAYS, Figures, Protocol
+from experiments import SEARCHES, WAYS, Case, Figures, Protocol
 
 from vxcode_onnx.metrics.intervals import estimate
 from vxcode_onnx.settings import MODES
 
-Measured = Mapping[tuple[str, int], Figures]
+Measured = Mapping[Case, Figures]
 _CLOSE = 0.8  # IoU with the ground truth, for the pointing games
 
 
@@ -30,7 +30,7 @@ def experiment(ways: str) -> Callable[[Callable[[Protocol, list[str]], str]], cl
         @click.option("--device", default="cpu")
         @click.option("--grid", type=int, help="By default, by the box.")
         @click.option("--ways", default=ways, help=f"Some of {', '.join(WAYS)}.")
-        @click.option("--drise-images", type=int, help="Run D-RISE on the first few images only.")
+        @click.option("--drise-images", type=int, help="Run D-RISE in so many images only.")
         def run(ways: str, **protocol: Any) -> None:
             if unknown := set(ways.split(",")) - set(WAYS):
                 raise click.UsageError(f"there is no way {unknown.pop()!r}")
@@ -65,15 +65,17 @@ def table5(protocol: Protocol, ways: list[str]) -> str:
     rows = []
     for way in ways:
         close = {
-            case: one for case, one in protocol.figures(way).items() if one["truth_iou"] > _CLOSE
+            case: one
+            for case, one in protocol.figures(way).items()
+            if protocol.truth_iou(case) > _CLOSE
         }
-        for mode in MODES if WAYS[way].get("method") is None else MODES[:1]:
+        for mode in MODES if way in SEARCHES else MODES[:1]:
             cells = [
                 _mean({case: one[mode][region][game] for case, one in close.items()})
                 for game in ("hit", "energy", "centre_hit")
                 for region in ("box", "mask")
             ]
-            rows.append([way if "method" in WAYS[way] else f"{way}, {mode}", len(close), *cells])
+            rows.append([f"{way}, {mode}" if way in SEARCHES else way, len(close), *cells])
     header = [
         f"{game}, {region}" for game in ("Hit", "Energy", "Centre") for region in ("box", "mask")
     ]
@@ -100,16 +102,16 @@ def marker(detections: int, size: int, device: str) -> None:
 def _areas(protocol: Protocol, ways: list[str], reward: str) -> str:
     measured = {way: protocol.figures(way, reward) for way in ways}
     rows = [_row(way, figures) for way, figures in measured.items()]
-    for way in (way for way in ways if "drise" in ways and "method" not in WAYS[way]):
+    for way in (way for way in ways if "drise" in ways and way in SEARCHES):
         shared = {case: measured[way][case] for case in measured["drise"]}
         if len(shared) < len(measured[way]):
             rows.append(_row(f"{way}, where D-RISE ran", shared))
         # VX-CODE optimises the curve that it is scored on. D-RISE has one map for both.
+        crossed = {case: protocol.on_the_other_curve(way, reward, case) for case in shared}
         for mode, other in (MODES, MODES[::-1]):
             alone = {
-                case: one | {other: one[mode] | {"auc": one[mode]["other_curve"]}}
+                case: one | {other: one[mode] | {"auc": crossed[case][mode]}}
                 for case, one in shared.items()
-                if "other_curve" in one[mode]
             }
             rows.append([*_row(f"{way}, its {mode} order on both curves", alone)[:-2], "", ""])
     header = ["", "n", "Insertion ↑", "Deletion ↓", "Over-all ↑", "Passes", "Seconds"]
@@ -125,7 +127,7 @@ def _row(name: str, figures: Measured) -> list[object]:
     return [name, len(figures), *areas, f"{passes:,.0f}", f"{seconds:,.1f}"]
 
 
-def _mean(values: Mapping[tuple[str, int], float]) -> str:
+def _mean(values: Mapping[Case, float]) -> str:
     return str(estimate(list(values.values()), [photo for photo, _ in values])) if values else ""
 
 

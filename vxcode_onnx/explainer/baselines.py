@@ -7,12 +7,11 @@ from vxcode_onnx.arrays import Floats
 from vxcode_onnx.errors import VxcodeError
 from vxcode_onnx.explainer.recorder import Job, Recorder, in_turn
 from vxcode_onnx.game.scorer import Scorer
-from vxcode_onnx.methods.drise import drise, random_masks
+from vxcode_onnx.methods.drise import MASK_SQUARES, drise, random_masks
 from vxcode_onnx.methods.occlusion import occlusion
 from vxcode_onnx.metrics.contributions import context_reliance
 from vxcode_onnx.metrics.curves import Curve, pixel_curve
 
-_MASK_SQUARES = 16
 _MAX_HEAT_BYTES = 4 * 2**30
 
 
@@ -33,7 +32,7 @@ def run_drise(recorder: Recorder, jobs: list[Job]) -> None:
             recorder.count_pass()
             yield outcomes[:, 0]
 
-    d = int(settings.grid or _MASK_SQUARES)
+    d = int(settings.grid or MASK_SQUARES)
     masks = random_masks(stage.frame.size_wh, settings.masks, d, settings.seed)
     maps = dict(zip(targets, drise(rewards, masks), strict=True))
     for job, game in recorder.games(jobs):

@@ -27,9 +27,9 @@ class Scorer:
 
     def __call__(self, masks: Iterable[Mask]) -> Iterator[Floats]:
         """For each mask (targets, 3): the reward, and the best match's IoU and class score."""
-        return self.passes.run(masks, self._score)
+        return self.passes.run(masks, self.score)
 
-    def _score(self, outputs: Outputs) -> Floats:
+    def score(self, outputs: Outputs) -> Floats:
         proposals = self.decoder.decode(outputs, self.frame)
         by_part = ([self.reward(proposals, part) for part in t.parts] for t in self.targets)
         return np.array([np.sum(outcomes, axis=0) / len(outcomes) for outcomes in by_part])

@@ -9,6 +9,7 @@ import numpy as np
 from vxcode_onnx.arrays import Floats
 from vxcode_onnx.jit import kernel
 
+MASK_SQUARES = 16  # along each side, by default
 _SHOWN = 0.5  # the chance of each of a mask's squares
 
 
