@@ -29,6 +29,7 @@ Case = tuple[str, int]  # a photo, and a position in `detect`'s list
 Figures = dict[str, Any]
 SEARCHES: dict[str, dict[str, Any]] = {
     "fast": {},
+    "fast-250": {"budget": 250},
     "r1": {"search": "exact"},
     "r2": {"r": 2},
     "r3": {"r": 3},
@@ -38,6 +39,7 @@ SEARCHES: dict[str, dict[str, Any]] = {
 }
 WAYS = [*SEARCHES, "drise"]
 REWARDS = ("box-class", "box-position", "class")
+_BESIDE_DRISE = ("drise", "fast-250")  # the ways that run only in its photos
 _CONFIDENT = 0.7
 
 
@@ -72,7 +74,7 @@ class Protocol:
     def cases(self, way: str) -> list[Case]:
         """D-RISE pays by the photo, so it gets those that hold most of the sample."""
         photos = dict(Counter(photo for photo, _ in self.sample).most_common(self.drise_images))
-        return [case for case in self.sample if way != "drise" or case[0] in photos]
+        return [case for case in self.sample if way not in _BESIDE_DRISE or case[0] in photos]
 
     def figures(self, way: str, reward: str = "box-class") -> dict[Case, Figures]:
         measure = self._drise if way == "drise" else functools.partial(self._search, way)

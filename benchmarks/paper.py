@@ -1,5 +1,6 @@
 """The paper's experiments, for docs/faithfulness.md. Each goes on where it stopped."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from vxcode_onnx.metrics.intervals import estimate
 from vxcode_onnx.settings import MODES
 
 Measured = Mapping[Case, Figures]
-_CLOSE = 0.8  # IoU with the ground truth, for the pointing games
+_FITS = (0.8, 0.5)  # IoU with the ground truth: the paper's, and that of any true positive
 
 
 @click.group(help=__doc__)
@@ -62,24 +63,20 @@ def table4(protocol: Protocol, ways: list[str]) -> str:
 @experiment("fast,r1,drise")
 def table5(protocol: Protocol, ways: list[str]) -> str:
     """The pointing games, on those of Table 1's detections that fit their ground truth."""
+    games = {"hit": "Hit", "energy": "Energy", "centre_hit": "Centre"}
+    columns = list(itertools.product(games, ("box", "mask")))
     rows = []
-    for way in ways:
-        close = {
-            case: one
-            for case, one in protocol.figures(way).items()
-            if protocol.truth_iou(case) > _CLOSE
-        }
+    for least, way in itertools.product(_FITS, ways):
+        figures = protocol.figures(way)
+        close = [case for case in figures if protocol.truth_iou(case) > least]
         for mode in MODES if way in SEARCHES else MODES[:1]:
             cells = [
-                _mean({case: one[mode][region][game] for case, one in close.items()})
-                for game in ("hit", "energy", "centre_hit")
-                for region in ("box", "mask")
+                _mean({case: figures[case][mode][region][game] for case in close})
+                for game, region in columns
             ]
-            rows.append([f"{way}, {mode}" if way in SEARCHES else way, len(close), *cells])
-    header = [
-        f"{game}, {region}" for game in ("Hit", "Energy", "Centre") for region in ("box", "mask")
-    ]
-    return table(f"Pointing games: {protocol.model}", ["", "n", *header], rows)
+            rows.append([least, f"{way}, {mode}" if way in SEARCHES else way, len(close), *cells])
+    header = ["IoU above", "", "n", *(f"{games[game]}, {region}" for game, region in columns)]
+    return table(f"Pointing games: {protocol.model}", header, rows)
 
 
 @experiment("fast,r1,drise")
@@ -106,6 +103,9 @@ def _areas(protocol: Protocol, ways: list[str], reward: str) -> str:
         shared = {case: measured[way][case] for case in measured["drise"]}
         if len(shared) < len(measured[way]):
             rows.append(_row(f"{way}, where D-RISE ran", shared))
+        rows.append(_lead(f"{way} minus D-RISE", shared, measured["drise"]))
+        if way != "fast":
+            continue
         # VX-CODE optimises the curve that it is scored on. D-RISE has one map for both.
         crossed = {case: protocol.on_the_other_curve(way, reward, case) for case in shared}
         for mode, other in (MODES, MODES[::-1]):
@@ -116,6 +116,16 @@ def _areas(protocol: Protocol, ways: list[str], reward: str) -> str:
             rows.append([*_row(f"{way}, its {mode} order on both curves", alone)[:-2], "", ""])
     header = ["", "n", "Insertion ↑", "Deletion ↓", "Over-all ↑", "Passes", "Seconds"]
     return table(f"Reward {reward}: {protocol.model}", header, rows)
+
+
+def _lead(name: str, ours: Measured, theirs: Measured) -> list[object]:
+    """Detection by detection, with the time as a share of theirs."""
+    differences = {
+        case: one | {m: one[m] | {"auc": one[m]["auc"] - theirs[case][m]["auc"]} for m in MODES}
+        for case, one in ours.items()
+    }
+    slow, quick = (sum(one["seconds"] for one in each.values()) for each in (theirs, ours))
+    return [*_row(name, differences)[:-2], "", f"1/{slow / quick:.1f}"]
 
 
 def _row(name: str, figures: Measured) -> list[object]:
