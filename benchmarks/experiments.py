@@ -23,6 +23,7 @@ from vxcode_onnx.game.stage import Stage
 from vxcode_onnx.methods.drise import MASK_SQUARES, drise, random_masks
 from vxcode_onnx.metrics.curves import order_curve
 from vxcode_onnx.settings import MODES, Settings
+from vxcode_onnx.truth.objects import Truth
 from vxcode_onnx.truth.verdicts import sort_out
 
 Case = tuple[str, int]  # a photo, and a position in `detect`'s list
@@ -77,19 +78,13 @@ class Protocol:
         return [case for case in self.sample if way not in _BESIDE_DRISE or case[0] in photos]
 
     def figures(self, way: str, reward: str = "box-class") -> dict[Case, Figures]:
-        measure = self._drise if way == "drise" else functools.partial(self._search, way)
-        return {
-            case: remembered(
-                self._name(way, reward, case), functools.partial(measure, reward, case)
-            )
-            for case in self.cases(way)
-        }
+        return {case: self._figures_of(way, reward, case) for case in self.cases(way)}
 
     def on_the_other_curve(self, way: str, reward: str, case: Case) -> dict[str, float]:
         """For each mode of a search, the AUC of its order in the other mode."""
 
         def measure() -> dict[str, float]:
-            searched = self.figures(way, reward)[case]
+            searched = self._figures_of(way, reward, case)
             image, detection = self._load(case)
             stage = Stage(self.detector, image, Settings(reward=reward))
             target, areas = stage.target(detection), {}
@@ -112,6 +107,23 @@ class Protocol:
         grid = self.grid if way in SEARCHES else None
         return f"{self._folder}/{way}-{reward}-{grid or 'auto'}-{Path(case[0]).stem}-{case[1]}"
 
+    def _figures_of(self, way: str, reward: str, case: Case) -> Figures:
+        measure = self._drise if way == "drise" else functools.partial(self._search, way)
+        figures: Figures = remembered(self._name(way, reward, case), lambda: measure(reward, case))
+        return figures
+
+    def _matches(self, photo: str) -> list[tuple[vx.Detection, str, list[Truth]]]:
+        """Each detection, its kind, and the object that it took, if any."""
+        detections, truth = (
+            self.detector.detect(PHOTOS / photo, _CONFIDENT),
+            _annotations().of(photo),
+        )
+        kinds = sort_out(detections, truth)[0]
+        return [
+            (detection, kind, [] if found is None else [truth.objects[found]])
+            for detection, (kind, found) in zip(detections, kinds, strict=True)
+        ]
+
     def _load(self, case: Case) -> tuple[Pixels, vx.Detection]:
         image = vx.read_image(PHOTOS / case[0])
         return image, self.detector.detect(image, _CONFIDENT)[case[1]]
@@ -123,10 +135,7 @@ class Protocol:
         options = {"reward": reward, "grid": self.grid, **SEARCHES[way]}
         results = vx.explain(self.detector, image, target, "both", **options)
         figures: Figures = {"seconds": time.perf_counter() - started}
-        detections = self.detector.detect(image, _CONFIDENT)
-        truth = _annotations().of(case[0])
-        kind, found = sort_out(detections, truth)[0][case[1]]
-        objects = [] if found is None else [truth.objects[found]]
+        _, kind, objects = self._matches(case[0])[case[1]]
         for result in results:
             verdict = result.judged(kind, objects).truth
             figures[result.mode] = asdict(verdict) if verdict else {}
@@ -140,13 +149,9 @@ class Protocol:
         """Of the detection, with the object that it was matched to."""
 
         def measure() -> list[float]:
-            detections = self.detector.detect(PHOTOS / case[0], _CONFIDENT)
-            truth = _annotations().of(case[0])
             return [
-                0 if found is None else iou(detection.box, truth.objects[found].box)
-                for detection, (_, found) in zip(
-                    detections, sort_out(detections, truth)[0], strict=True
-                )
+                iou(detection.box, objects[0].box) if objects else 0
+                for detection, _, objects in self._matches(case[0])
             ]
 
         return float(remembered(f"{self._folder}/ious-{Path(case[0]).stem}", measure)[case[1]])
