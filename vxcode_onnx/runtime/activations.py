@@ -10,6 +10,7 @@ from vxcode_onnx.jit import kernel
 from vxcode_onnx.runtime.devices import Session
 from vxcode_onnx.runtime.model import Outputs
 from vxcode_onnx.runtime.plan import Plan, halo_inputs
+from vxcode_onnx.runtime.subnormals import subnormals_as_zero
 from vxcode_onnx.runtime.variants import Rect, as_bytes, copy_run
 
 
@@ -41,6 +42,7 @@ class Activations:
             for i, halo in enumerate(plan.layers.halos)
         ]
 
+    @subnormals_as_zero()
     def fill(self, tensor: Array) -> None:
         """Compute every feature map, straight into the cache."""
         self._maps[0][...] = tensor.reshape(self._maps[0].shape)
@@ -71,6 +73,7 @@ class Activations:
             feeds[pixels_name], feeds[place_name] = pixels, np.array(place, np.int64)
         return Change(windows, feeds, [patch])
 
+    @subnormals_as_zero()
     def compute(self, change: Change) -> Change:
         """Run the trunk. Safe beside other calls, since it leaves the cache alone."""
         change.results += self._trunk.run(self._trunk_outputs, change.feeds)
@@ -84,6 +87,7 @@ class Activations:
     def copy_frontier(self) -> list[Array]:
         return [self._maps[index].copy() for index in self._frontier]
 
+    @subnormals_as_zero()
     def finish(self, frontier: list[Array], change: Change | None) -> Outputs:
         """Run the head on a copy of the frontier, with a computed change pasted in."""
         feeds = {}

@@ -12,6 +12,7 @@ from vxcode_onnx.runtime.devices import Session, open_session, session_options
 from vxcode_onnx.runtime.model import Outputs
 from vxcode_onnx.runtime.plan import Plan
 from vxcode_onnx.runtime.streams import Streams
+from vxcode_onnx.runtime.subnormals import subnormals_as_zero
 from vxcode_onnx.runtime.variants import Passes, Variants
 from vxcode_onnx.runtime.whole_passes import WholePasses
 from vxcode_onnx.runtime.windowed_passes import WindowedPasses
@@ -41,7 +42,8 @@ class Compiled:
         session, streams = self._whole
 
         def forward(tensor: Array) -> Outputs:
-            outputs: Outputs = session.run(None, {self.manifest.input_name: tensor})
+            with subnormals_as_zero():
+                outputs: Outputs = session.run(None, {self.manifest.input_name: tensor})
             return outputs
 
         return WholePasses(forward, streams, variants)
@@ -71,4 +73,6 @@ class Compiled:
         options = session_options(threads)
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL  # done
         options.enable_mem_pattern = plan_memory  # costs a block for every shape seen
-        return open_session(self._folder / name, options)
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        with subnormals_as_zero():  # a process's first session would leave that on in this thread
+            return open_session(self._folder / name, options)
