@@ -5,8 +5,7 @@ import io
 import random
 import time
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from vxcode_onnx.game.rewards import Reward
 from vxcode_onnx.game.stage import Stage
 from vxcode_onnx.methods.drise import MASK_SQUARES, drise, random_masks
 from vxcode_onnx.metrics.curves import order_curve
+from vxcode_onnx.runtime.model import Outputs
 from vxcode_onnx.settings import MODES, Settings
 from vxcode_onnx.truth.objects import Truth
 from vxcode_onnx.truth.verdicts import sort_out
@@ -173,19 +173,17 @@ class Protocol:
         """One set of passes serves a photo's detections, under the rewards of every table."""
         loaded, settings = [self._load(case) for case in cases], Settings()
         stage = Stage(self.detector, loaded[0][0], settings)
-        scorer = stage.scorer([stage.target(detection) for _, detection in loaded])
-        scorers = [
-            replace(scorer, reward=Reward(Settings(reward=name).reward_kind)) for name in REWARDS
-        ]
+        targets = [stage.target(detection) for _, detection in loaded]
+        scorer = stage.scorer(targets)
+        kinds = [Reward(Settings(reward=name).reward_kind) for name in REWARDS]
 
-        def rewards(masks: Iterable[Floats]) -> Iterable[Floats]:
-            return scorer.passes.run(
-                masks, lambda outputs: np.concatenate([s.score(outputs)[:, 0] for s in scorers])
-            )
+        def read(outputs: Outputs) -> Floats:
+            proposals = scorer.decoder.decode(outputs, stage.frame)
+            return np.array([kind(proposals, t.parts[0])[0] for kind in kinds for t in targets])
 
         started = time.perf_counter()
         masks = random_masks(stage.frame.size_wh, settings.masks, MASK_SQUARES, settings.seed)
-        maps = drise(rewards, masks)
+        maps = drise(functools.partial(scorer.passes.run, read=read), masks)
         seconds = time.perf_counter() - started
         for number, case in enumerate(cases):
             content, each = io.BytesIO(), maps[number :: len(cases)]
