@@ -106,6 +106,19 @@ def engine_for(folder, layers, seed=3):
     return engine, random_variants(graph.rng, graph.input_shape), graph.rng
 
 
+def test_a_step_builds_on_its_winner_without_recomputing_it(tmp_path, monkeypatch):
+    engine, variants, _ = engine_for(tmp_path, ["same_conv", "activation"])
+    rows, columns = (np.arange(4) * n // 3 for n in variants.shown.shape[2:])
+    passes = engine.passes(Variants(variants.shown, variants.hidden, False, rows, columns))
+    computed, compute = [], activations.Activations.compute
+    monkeypatch.setattr(
+        activations.Activations, "compute", lambda *given: computed.append(0) or compute(*given)
+    )
+    for shown in ([], [0], [8], [0, 2]):
+        list(passes.run([np.isin(np.arange(9), shown).reshape(3, 3)], list))
+    assert len(computed) == 3
+
+
 def test_windows_that_fail_their_check_are_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr(activations, "_copy_halo", lambda *arguments: None)
     engine, variants, rng = engine_for(tmp_path, ["same_conv", "residual", "activation"])

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,13 @@ from vxcode_onnx.runtime.variants import Mask, Rect, Result, Variants
 _KEPT_PROBES = 6  # a search's next step often builds on one of them
 _MAX_PIECES = 24  # more scattered tiles than this are recomputed as one window
 # Shares of the whole trunk's work. Large windows take memory that ONNX Runtime never returns.
-_MAX_IN_ALL, _MAX_WINDOW, _MAX_KEPT = 0.5, 0.3, 0.1
+_MAX_IN_ALL, _MAX_WINDOW, _MAX_KEPT_IN_ALL = 0.5, 0.3, 0.3
+
+
+class _Probe(NamedTuple):
+    mask: Mask
+    change: Change
+    share: float
 
 
 class WindowedPasses:
@@ -30,7 +37,7 @@ class WindowedPasses:
         self._variants = variants
         self._whole_work = activations.plan.work(variants.whole)
         self._cached: Mask | None = None
-        self._probes: deque[tuple[Mask, Change]] = deque(maxlen=_KEPT_PROBES)
+        self._probes: deque[_Probe] = deque(maxlen=_KEPT_PROBES)
 
     def run(self, masks: Iterable[Mask], read: Callable[[Outputs], Result]) -> Iterator[Result]:
         activations = self._activations
@@ -58,7 +65,7 @@ class WindowedPasses:
     def _adopt_probe(self, mask: Mask) -> None:
         """Commit an earlier probe, at no cost, if that brings the cache closer to `mask`."""
         if self._probes:
-            probed, change = min(self._probes, key=lambda probe: np.sum(probe[0] != mask))
+            probed, change, _ = min(self._probes, key=lambda probe: np.sum(probe.mask != mask))
             if np.sum(probed != mask) < np.sum(self._cached != mask):
                 self._commit(probed, change)
 
@@ -71,8 +78,9 @@ class WindowedPasses:
         if rect is None:
             return None
         change = self._prepare(mask, rect)
-        if self._work([rect]) <= _MAX_KEPT * self._whole_work:
-            self._probes.append((mask, change))
+        self._probes.append(_Probe(mask, change, self._work([rect]) / self._whole_work))
+        while sum(probe.share for probe in self._probes) > _MAX_KEPT_IN_ALL:
+            self._probes.popleft()
         return change
 
     def _move(self, mask: Mask, spare: int) -> Rect | None:
