@@ -11,7 +11,7 @@ from vxcode_onnx.runtime.compiled import Compiled, Manifest
 from vxcode_onnx.runtime.engine import Engine
 from vxcode_onnx.runtime.footprints import Layout
 from vxcode_onnx.runtime.graphs import load_with_shapes
-from vxcode_onnx.runtime.model import Model
+from vxcode_onnx.runtime.model import Model, outputs_agree
 from vxcode_onnx.runtime.specialise import specialise
 from vxcode_onnx.runtime.splitting import split
 from vxcode_onnx.runtime.tracing import trace
@@ -117,6 +117,24 @@ def test_a_step_builds_on_its_winner_without_recomputing_it(tmp_path, monkeypatc
     for shown in ([], [0], [8], [0, 2]):
         list(passes.run([np.isin(np.arange(9), shown).reshape(3, 3)], list))
     assert len(computed) == 3
+
+
+@pytest.mark.parametrize(
+    ("values", "error", "is_rounding"),
+    [
+        (9200, 5e-4, True),
+        (1, 0.0024, True),  # DETR's, on one COCO photo in ninety
+        (92, 0.0024, True),
+        (200, 0.0024, False),
+        (1, 0.02, False),
+        (1, np.nan, False),
+    ],
+)
+def test_the_check_allows_a_few_small_outliers_only(values, error, is_rounding):
+    expected = np.zeros((1, 100, 92), np.float32)
+    actual = expected.copy()
+    actual.flat[:values] = error
+    assert outputs_agree([actual], [expected]) is is_rounding
 
 
 def test_windows_that_fail_their_check_are_not_used(tmp_path, monkeypatch):
